@@ -1,0 +1,59 @@
+"""python -m flawscope.export NETWORK_JSON FOLDER [--int8-from GRAPH]: the child process that fills a cache entry."""
+
+import argparse
+import importlib
+import json
+import logging
+import os
+import sys
+import warnings
+from pathlib import Path
+
+from rich.console import Console
+from rich.markup import escape
+
+from flawscope.errors import FlawscopeError
+from flawscope.networks import SIGNATURES, Network
+from flawscope.runtimes.graphs import AGREEMENT_FILE, ERROR_FILE, GRAPH_FILE
+
+
+def export(network: Network, graph: Path, int8_from: Path | None) -> dict[str, float]:
+    """Write the graph, and give its error for each output."""
+    console = Console(stderr=True)
+    step = "Quantising" if int8_from else "Exporting"
+    console.print(escape(f"{step} {network.kind} from {network.source.split('@')[0]}. This happens once."))
+    if int8_from:
+        from .int8 import quantise
+
+        with console.status("Calibrating INT8 on generated parts"):
+            return quantise(int8_from, graph)
+    from flawscope.weights import fetch
+
+    from .graph import write_checked
+
+    weights = fetch(network.source)
+    with console.status("Converting to ONNX and comparing with torch"):
+        script = importlib.import_module(f"flawscope.export.{network.kind}")
+        return write_checked(script.prepare(network, weights), SIGNATURES[network.kind], graph)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("network", type=Network.model_validate_json)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--int8-from", type=Path)
+    args = parser.parse_args()
+    logging.disable(logging.WARNING)
+    warnings.simplefilter("ignore")
+    os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # Its checks on data cannot be traced.
+    try:
+        errors = export(args.network, args.folder / GRAPH_FILE, args.int8_from)
+    except Exception as error:
+        cause = str(error) if isinstance(error, FlawscopeError) else f"{type(error).__name__}: {error}"
+        (args.folder / ERROR_FILE).write_text(cause, "utf-8")
+        sys.exit(1)
+    (args.folder / AGREEMENT_FILE).write_text(json.dumps({"relative_error": errors}))
+
+
+if __name__ == "__main__":
+    main()

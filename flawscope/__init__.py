@@ -1,0 +1,53 @@
+"""Flawscope finds and outlines defects on manufactured parts, from no example images or a few good ones."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from flawscope.errors import (
+    DatasetError,
+    EngineError,
+    EnrolmentWarning,
+    FlawscopeError,
+    ImageError,
+    RecipeError,
+    ServerError,
+)
+
+if TYPE_CHECKING:
+    from flawscope.enrolment import enroll
+    from flawscope.evaluation.protocol import evaluate
+    from flawscope.inspector import Inspector
+    from flawscope.recipe import Recipe
+    from flawscope.result import Defect, Result
+
+__all__ = [
+    "DatasetError",
+    "Defect",
+    "EngineError",
+    "EnrolmentWarning",
+    "FlawscopeError",
+    "ImageError",
+    "Inspector",
+    "Recipe",
+    "RecipeError",
+    "Result",
+    "ServerError",
+    "enroll",
+    "evaluate",
+]
+
+# Imported on first use, so that `flawscope --help` need not wait for NumPy and OpenCV.
+_HOMES = {
+    "Defect": "result",
+    "Inspector": "inspector",
+    "Recipe": "recipe",
+    "Result": "result",
+    "enroll": "enrolment",
+    "evaluate": "evaluation.protocol",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'flawscope' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"flawscope.{_HOMES[name]}"), name)

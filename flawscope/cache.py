@@ -1,0 +1,57 @@
+"""The cache of derived things: exported graphs and calibrations. An entry is a folder that is whole or absent."""
+
+import functools
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from importlib import resources
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from flawscope.files import flush
+
+
+def root() -> Path:
+    return Path(os.environ.get("FLAWSCOPE_CACHE") or platformdirs.user_cache_dir("flawscope")).absolute()
+
+
+def fingerprint(*parts: object) -> str:
+    """A short digest of JSON values."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def entry(shelf: str, key: str, build: Callable[[Path], object]) -> Path:
+    """The entry's folder. If it is missing, `build` fills a folder that then takes its place."""
+    folder = root() / shelf / key
+    if folder.is_dir():
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.parent / f".{key}.lock"):
+        if folder.is_dir():  # Another process built it while this one waited.
+            return folder
+        partial = folder.parent / f".{key}.partial"
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            build(partial)
+            for path in partial.iterdir():
+                flush(path)
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return folder
+
+
+@functools.cache
+def code_digest(*patterns: str) -> str:
+    """A digest of source files, named as "package:glob". In a key, it keeps an entry from outliving its maker."""
+    digest = hashlib.sha256()
+    for pattern in patterns:
+        package, glob = pattern.split(":")
+        for path in sorted(Path(str(resources.files(package))).glob(glob)):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()

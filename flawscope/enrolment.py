@@ -1,0 +1,119 @@
+"""Making a recipe from good images, and telling the user what was noticed about them."""
+
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from pydantic import ValidationError
+
+from flawscope import defaults, presets, weights
+from flawscope.calibrating import calibration_folder
+from flawscope.calibration import Calibration, Facts
+from flawscope.errors import EnrolmentWarning, ImageError, RecipeError
+from flawscope.images import Image, encode_png, find_images, name_of, read_pages
+from flawscope.progress import track
+from flawscope.recipe import Recipe, Reference, Settings, explain
+from flawscope.runtimes.target import choose
+from flawscope.stages import frames, verdict
+
+
+def enroll(
+    good_images: Iterable[Image] | Image,
+    name: str = "part",
+    *,
+    preset: str = defaults.PRESET,
+    false_reject_rate: float = defaults.FALSE_REJECT_RATE,
+    mm_per_px: float | None = None,
+    networks: Mapping[str, str | os.PathLike[str]] | None = None,
+    runtime: str | None = None,
+    precision: str | None = None,
+) -> Recipe:
+    """A recipe from paths, folders, encoded bytes or arrays.
+
+    An unreadable image is left out. That, and all else worth knowing, is in `recipe.notes` and is raised as an
+    EnrolmentWarning. `runtime` and `precision` choose what is calibrated now; the recipe works with any.
+    """
+    sources = {role: os.fspath(source) for role, source in (networks or {}).items()}
+    presets.resolve(preset, sources)
+    target = choose(runtime, precision)
+    pinned = {role: weights.pin(source) for role, source in sources.items()}
+    try:
+        settings = Settings(
+            name=name, preset=preset, networks=pinned, false_reject_rate=false_reject_rate, mm_per_px=mm_per_px
+        )
+    except ValidationError as error:
+        raise RecipeError(f"{explain(error)}.") from None
+    references, notes = _read_references(_listed(good_images), name)
+    recipe = Recipe(settings, tuple(references))
+    facts = Calibration.load(calibration_folder(recipe, target)).facts
+    notes += _remarks(facts, [reference.name for reference in references])
+    for note in notes:
+        warnings.warn(note, EnrolmentWarning, stacklevel=2)
+    return replace(recipe, notes=tuple(notes))
+
+
+def _listed(given: Iterable[Image] | Image) -> list[Image]:
+    one_array = isinstance(given, np.ndarray) and (given.ndim == 2 or (given.ndim == 3 and given.shape[2] <= 4))
+    items: list[Image] = [given] if one_array or isinstance(given, str | os.PathLike | bytes) else list(given)  # type: ignore[list-item]
+    images: list[Image] = []
+    for item in items:
+        found = find_images([item]) if isinstance(item, str | os.PathLike) else [item]
+        if not found:
+            raise RecipeError(f"{item!s} holds no image files. Name a folder of good images.")
+        images += found
+    return images
+
+
+def _read_references(images: Sequence[Image], recipe: str) -> tuple[list[Reference], list[str]]:
+    read: list[tuple[Reference, frames.Frame]] = []
+    notes: list[str] = []
+    for index, image in enumerate(track(images, "Reading good images")):
+        name = name_of(image, f"Image {index + 1}")
+        try:
+            pages = read_pages(image, name)
+        except ImageError as error:
+            notes.append(f"Left out: {error}")
+            continue
+        for number, page in enumerate(pages, 1):
+            called = name if len(pages) == 1 else f"{name} (page {number})"
+            read.append((Reference(called, encode_png(page)), frames.Frame.of(page)))
+    while read:  # Leaving one out can change what the rest say about the camera.
+        camera = frames.learn_camera([frame for _, frame in read])
+        misfits = [reference for reference, frame in read if not frames.depth_fits(frame, camera)]
+        if not misfits:
+            return [reference for reference, _ in read], notes + _odd_sizes(read)
+        notes += [f"Left out: {each.name} has another bit depth than the rest. Save all alike." for each in misfits]
+        read = [pair for pair in read if pair[0] not in misfits]
+    raise RecipeError(" ".join([f'No good image could be used for "{recipe}".', *notes[:3]]))
+
+
+def _odd_sizes(read: Sequence[tuple[Reference, frames.Frame]]) -> list[str]:
+    (height, width), count = Counter(frame.size_hw for _, frame in read).most_common(1)[0]
+    if not 0.75 * len(read) <= count < len(read):
+        return []
+    names = ", ".join(reference.name for reference, frame in read if frame.size_hw != (height, width))
+    return [f"Not {width}×{height} like the rest: {names}. With these, frames of any shape are accepted."]
+
+
+def _remarks(facts: Facts, names: Sequence[str]) -> list[str]:
+    usual = float(np.median(facts.good_scores))
+    notes = [
+        f"{names[i]} looks unlike the other good images (it scores {facts.good_scores[i]:.2f}; they score about "
+        f"{usual:.2f}), so it is not used. If such parts are good, add more of them."
+        for i in facts.odd
+    ]
+    distinct = len(set(facts.parts))
+    if distinct < len(names):
+        notes.append(
+            f"The {len(names)} images show only {distinct} distinct part{'s' * (distinct > 1)}: near-copies count "
+            "once. Photograph different parts."
+        )
+    if facts.thresholds.source != "good images":
+        notes.append(
+            f"With fewer than {verdict.MIN_PARTS} distinct good parts, thresholds fitted on generated parts apply. "
+            "Enroll 16 for thresholds that fit this product."
+        )
+    return notes

@@ -1,0 +1,135 @@
+"""Finding image files, and decoding them into pages of pixels."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+import PIL.Image
+
+from flawscope.arrays import Array
+from flawscope.errors import ImageError
+
+Image = str | os.PathLike[str] | bytes | Array
+
+MAX_PIXELS = 160_000_000  # over all pages of one file
+MAX_PAGES = 256
+MIN_SIDE = 16
+_FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM", "JPEG2000")
+# Formats that cannot be decoded are listed too: such a part must be reported as an error, not skipped unseen.
+_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".dib", ".webp", ".jp2"),
+    *(".pgm", ".ppm", ".pbm", ".pnm"),
+    *(".gif", ".heic", ".heif", ".avif", ".jxl", ".exr", ".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"),
+}
+REPORT_MARKER = ".flawscope-report"  # A folder with this file holds overlays and masks, not parts.
+_TIFF_SUBFILE_TYPE, _TIFF_THUMBNAIL = 254, 1
+
+
+def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    """Expand folders into their images, sorted and with subfolders. Any other path is kept as given."""
+    found: list[Path] = []
+    for path in map(Path, paths):
+        found += _images_under(path, set()) if path.is_dir() else [path]
+    return found
+
+
+def _images_under(folder: Path, seen: set[Path]) -> list[Path]:
+    if folder.resolve() in seen:  # a link back up the tree
+        return []
+    seen.add(folder.resolve())
+    found: list[Path] = []
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith("."):
+            continue
+        if path.is_dir():
+            found += [] if (path / REPORT_MARKER).exists() else _images_under(path, seen)
+        elif path.suffix.lower() in _SUFFIXES:
+            found.append(path)
+    return found
+
+
+def name_of(image: Image, otherwise: str = "The image") -> str:
+    """What to call an image in a message."""
+    return Path(image).name if isinstance(image, str | os.PathLike) else otherwise
+
+
+def read_pages(image: Image, name: str) -> list[Array]:
+    """Each page as uint8 or uint16, [height, width] grey or [height, width, 3] RGB, upright."""
+    if isinstance(image, str | os.PathLike):
+        try:
+            image = Path(image).read_bytes()
+        except OSError as error:
+            raise ImageError(f"{image} cannot be read: {error.strerror}. Check the path and its permissions.") from None
+    if isinstance(image, bytes | bytearray | memoryview):
+        return [_checked(page, name) for page in _decode(bytes(image), name)]
+    if isinstance(image, np.ndarray):
+        return [_checked(image, name)]
+    raise ImageError(f"{name} is a {type(image).__name__}. Pass a path, encoded bytes, or an RGB or grey NumPy array.")
+
+
+def _decode(data: bytes, name: str) -> list[Array]:
+    if not data:
+        raise ImageError(f"{name} is empty (0 bytes). Check that the camera finished writing it.")
+    wanted, stated = _pages_in_header(data, name)
+    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+    decoded, pages = cv2.imdecodemulti(np.frombuffer(data, np.uint8), flags, range=(0, stated))
+    if not decoded or len(pages) < stated:
+        raise _damaged(name)
+    return [cv2.cvtColor(pages[i], cv2.COLOR_BGR2RGB) if pages[i].ndim == 3 else pages[i] for i in wanted]
+
+
+def _pages_in_header(data: bytes, name: str) -> tuple[list[int], int]:
+    """The pages to inspect, and how many there are. The limits are enforced here, before any pixel is decoded."""
+    too_large = ImageError(f"{name} holds over {MAX_PIXELS:,} pixels or {MAX_PAGES} pages. Send it in smaller pieces.")
+    wanted, pixels = [], 0
+    try:
+        with warnings.catch_warnings(action="ignore"), PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as header:
+            for page in range(MAX_PAGES + 1):
+                pixels += header.width * header.height
+                if pixels > MAX_PIXELS or page == MAX_PAGES:
+                    break
+                tags = getattr(header, "tag_v2", {})
+                if not tags.get(_TIFF_SUBFILE_TYPE, 0) & _TIFF_THUMBNAIL:
+                    wanted.append(page)
+                if not getattr(tags, "next", 0):  # Only a TIFF has pages: a JPEG's further frames are previews.
+                    return wanted or [0], page + 1
+                header.seek(page + 1)
+    except PIL.Image.DecompressionBombError:
+        raise too_large from None
+    except PIL.UnidentifiedImageError:
+        raise ImageError(
+            f"{name} is not a readable image: it is truncated, damaged or in another format. "
+            "Save it as PNG, JPEG, TIFF, BMP, WebP, PGM/PPM or JPEG 2000."
+        ) from None
+    except Exception:  # Pillow raises many kinds on a damaged header.
+        raise _damaged(name) from None
+    raise too_large
+
+
+def _damaged(name: str) -> ImageError:
+    return ImageError(f"{name} is truncated or damaged, and cannot be decoded. Capture or copy it again.")
+
+
+def _checked(pixels: Array, name: str) -> Array:
+    if pixels.dtype not in (np.uint8, np.uint16):
+        raise ImageError(f"{name} has {pixels.dtype} pixels. Convert it to 8-bit or 16-bit unsigned integers.")
+    if pixels.ndim == 3 and pixels.shape[2] in (1, 3, 4):
+        pixels = pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3]
+    elif pixels.ndim != 2:
+        raise ImageError(f"{name} has shape {pixels.shape}. Pass [height, width] grey or [height, width, 3] RGB.")
+    height, width = pixels.shape[:2]
+    if min(height, width) < MIN_SIDE or height * width > MAX_PIXELS:
+        raise ImageError(
+            f"{name} is {width}×{height}. Send at least {MIN_SIDE} px a side, and at most {MAX_PIXELS:,} pixels."
+        )
+    return np.ascontiguousarray(pixels)
+
+
+def encode_png(pixels: Array) -> bytes:
+    """Lossless, from grey or RGB."""
+    ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels
+    return cv2.imencode(".png", ordered)[1].tobytes()

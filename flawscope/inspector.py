@@ -1,0 +1,31 @@
+"""The embedded runner: the pipeline in this process."""
+
+import os
+from functools import cache
+
+from flawscope import pipeline
+from flawscope.calibrating import calibration_folder
+from flawscope.calibration import Calibration
+from flawscope.images import Image, name_of
+from flawscope.recipe import Recipe
+from flawscope.result import Result
+from flawscope.runtimes.target import choose
+
+
+class Inspector:
+    """Inspects images against one recipe. It keeps nothing of an image, and threads may share it."""
+
+    def __init__(
+        self, recipe: Recipe | str | os.PathLike[str], *, runtime: str | None = None, precision: str | None = None
+    ) -> None:
+        self.target = choose(runtime, precision)
+        loaded = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
+        self.calibration = Calibration.load(calibration_folder(loaded, self.target))
+        self._engines = cache(self.target.engine)
+        for network in self.calibration.facts.preset.networks().values():
+            self._engines(network)  # A missing engine must fail now, and not on the first part that needs it.
+
+    def inspect(self, image: Image) -> Result:
+        """`image` is a path, encoded bytes, or an RGB or grey array. Raises ImageError if it cannot be inspected."""
+        findings = pipeline.detect(image, name_of(image), self.calibration, self._engines)
+        return pipeline.report(findings, self.calibration.facts)

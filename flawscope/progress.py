@@ -1,0 +1,25 @@
+"""Progress bars. They go to standard error, and only on a terminal."""
+
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def track(items: Sequence[T], description: str) -> Iterable[T]:
+    if not sys.stderr.isatty():
+        return items
+    from rich import progress
+    from rich.console import Console
+    from rich.markup import escape
+
+    columns = (*progress.Progress.get_default_columns(), progress.MofNCompleteColumn())
+    # Lines printed to a terminal meanwhile must go above the bar; those to a pipe must stay in the pipe.
+    bar = progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty())
+
+    def advancing() -> Iterable[T]:
+        with bar:
+            yield from bar.track(items, description=escape(description))
+
+    return advancing()

@@ -1,0 +1,125 @@
+"""The recipe: one zip file with a manifest and the good images. All else is derived from these."""
+
+import hashlib
+import json
+import os
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from flawscope import cache
+from flawscope.errors import RecipeError
+from flawscope.files import replacing
+
+FORMAT = 1
+_MANIFEST = "manifest.json"
+_MAX_MANIFEST_BYTES = 16 * 2**20
+_MAX_RATE = 0.5
+
+
+class Settings(BaseModel):
+    """What the user chose at enrolment."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    name: Annotated[str, Field(min_length=1, max_length=200)]
+    preset: str
+    networks: dict[str, str] = {}  # sources that replace the preset's, by role
+    false_reject_rate: Annotated[float, Field(gt=0, le=_MAX_RATE)]
+    mm_per_px: Annotated[float, Field(gt=0)] | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A good image, as a PNG of its decoded pixels."""
+
+    name: str
+    png: bytes = field(repr=False)
+
+    @cached_property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.png).hexdigest()
+
+
+class _Entry(BaseModel):
+    name: str
+    sha256: str
+
+
+class _Manifest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal[1]
+    settings: Settings
+    references: list[_Entry]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+    references: tuple[Reference, ...]
+    notes: tuple[str, ...] = ()  # what enrolment had to say about the images
+
+    @property
+    def name(self) -> str:
+        return self.settings.name
+
+    @cached_property
+    def revision(self) -> str:
+        """Changes with anything that can change a result."""
+        chosen = self.settings.model_dump(exclude_defaults=True)
+        return cache.fingerprint(chosen, [reference.sha256 for reference in self.references])[:12]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        entries = [_Entry(name=reference.name, sha256=reference.sha256) for reference in self.references]
+        manifest = _Manifest(format=1, settings=self.settings, references=entries, notes=list(self.notes))
+        try:
+            with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
+                archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest.model_dump_json(indent=2))
+                for index, reference in enumerate(self.references):
+                    archive.writestr(zipfile.ZipInfo(_member(index)), reference.png)
+        except OSError as error:
+            raise RecipeError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "Recipe":
+        try:
+            with Path(path).open("rb") as file:
+                return _read(zipfile.ZipFile(file), Path(path))
+        except RecipeError:
+            raise
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise RecipeError(f"{path} cannot be read: {error.strerror}. Name a file from `flawscope enroll`.") from None
+        except (zipfile.BadZipFile, zlib.error, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:
+            cause = explain(error) if isinstance(error, ValidationError) else error
+            raise RecipeError(f"{path} is not a recipe, or is damaged ({cause}). Restore it, or enroll again.") from None
+
+
+def explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))} is {first['input']!r:.60}: {first['msg'].lower()}"
+
+
+def _member(index: int) -> str:
+    return f"good/{index:05d}.png"
+
+
+def _read(archive: zipfile.ZipFile, path: Path) -> Recipe:
+    # PNG does not compress further, so a true recipe never unpacks to much more than its own size.
+    if sum(member.file_size for member in archive.infolist()) > 2 * path.stat().st_size + _MAX_MANIFEST_BYTES:
+        raise ValueError("it unpacks to far more than its size")
+    fields = json.loads(archive.read(_MANIFEST))
+    if isinstance(fields, dict) and isinstance(fields.get("format"), int) and fields["format"] > FORMAT:
+        raise RecipeError(f"{path} has format {fields['format']}, and this release reads {FORMAT}. Upgrade Flawscope.")
+    manifest = _Manifest.model_validate(fields)
+    references = tuple(Reference(entry.name, archive.read(_member(i))) for i, entry in enumerate(manifest.references))
+    for reference, entry in zip(references, manifest.references, strict=True):
+        if reference.sha256 != entry.sha256:
+            raise ValueError(f"its copy of {entry.name} has changed")
+    return Recipe(manifest.settings, references, tuple(manifest.notes))

@@ -1,0 +1,58 @@
+"""What an inspection gives. Every coordinate is in the pixels of the user's own image."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, Literal
+
+from flawscope.arrays import Array
+
+Verdict = Literal["pass", "review", "reject"]
+
+
+@dataclass(frozen=True)
+class Defect:
+    box: tuple[int, int, int, int]  # left, top, right, bottom; right and bottom lie just outside it
+    area: int
+    length: float  # the long side of the smallest turned rectangle around it
+    centre: tuple[float, float]  # x, y
+    score: float
+    kind: str | None = None
+    box_mm: tuple[float, ...] | None = None
+    area_mm2: float | None = None
+    length_mm: float | None = None
+    centre_mm: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    """One page of a file that has several."""
+
+    page: int
+    verdict: Verdict
+    score: float
+    defects: tuple[Defect, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Of a file with several pages, this describes the worst one, and `pages` lists them all."""
+
+    verdict: Verdict
+    score: float  # graded, never clipped; 1.0 is the reject threshold
+    defects: tuple[Defect, ...]  # worst first
+    mask: Array = field(repr=False)  # bool [height, width]
+    anomaly_map: Array = field(repr=False)  # float32 on the scale of `score`, edge to edge at its own resolution
+    width: int
+    height: int
+    review_threshold: float
+    thresholds_from: str  # "good images", or "generated parts" when there were too few
+    recipe: str
+    revision: str
+    runtime: str
+    precision: str
+    page: int = 1
+    pages: tuple[Page, ...] = ()
+
+    def summary(self) -> dict[str, Any]:
+        """All but the two arrays, ready for JSON."""
+        plain = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
+        return plain | {name: [asdict(item) for item in plain[name]] for name in ("defects", "pages")}

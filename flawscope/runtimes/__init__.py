@@ -1,0 +1,1 @@
+"""Running ONNX graphs. The pipeline sees only `Engine`."""

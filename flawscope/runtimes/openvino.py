@@ -1,0 +1,56 @@
+"""OpenVINO on a CPU."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from flawscope.arrays import Array
+from flawscope.errors import EngineError
+from flawscope.privacy import import_without_telemetry
+
+ov = import_without_telemetry("openvino")
+
+_SHAPES_KEPT = 8
+
+
+def cpu_has_bf16() -> bool:
+    return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+class OpenVinoEngine:
+    """Compiles the graph for each input shape that it meets: a fixed shape runs about a fifth faster."""
+
+    def __init__(self, graph: Path, precision: str) -> None:
+        self._graph = graph
+        # Around INT8 layers, the rest of the graph runs in the fastest float type that the CPU has.
+        self._float_type = "bf16" if precision == "bf16" or (precision == "int8" and cpu_has_bf16()) else "f32"
+        self._request = lru_cache(_SHAPES_KEPT)(self._compile)
+        self._lock = threading.Lock()
+
+    def _compile(self, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
+        core = ov.Core()
+        model = core.read_model(self._graph)
+        model.reshape({name: list(shape) for name, shape in shapes})
+        # Pinned threads would all sit on the first cores, also when several processes share the machine.
+        settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
+        compiled = core.compile_model(model, "CPU", {**settings, "INFERENCE_PRECISION_HINT": self._float_type})
+        used = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
+        if used != self._float_type:
+            raise EngineError(f"OpenVINO chose {used} where {self._float_type} was asked for. Use --precision fp32.")
+        return compiled.create_infer_request()
+
+    def run(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+        # One item at a time: it already fills the cores, and its result then never depends on the batch.
+        count = len(next(iter(inputs.values())))
+        items = [self._run_one({name: x[i : i + 1] for name, x in inputs.items()}, outputs) for i in range(count)]
+        return items[0] if count == 1 else [np.concatenate(parts) for parts in zip(*items, strict=True)]
+
+    def _run_one(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+        with self._lock:
+            request = self._request(tuple((name, x.shape) for name, x in inputs.items()))
+            answer = request.infer({name: np.ascontiguousarray(x) for name, x in inputs.items()}, share_outputs=True)
+            return [answer[name].copy() for name in outputs]
