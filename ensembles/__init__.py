@@ -1,0 +1,1 @@
+"""One Triton ensemble for each pipeline."""

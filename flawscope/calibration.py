@@ -1,11 +1,10 @@
 """A calibration: all that inspection needs of a recipe, for one set of engines, as kept in the cache."""
 
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
-from safetensors import numpy as safetensors
 
 from flawscope.presets import Preset
 from flawscope.recipe import Settings
@@ -14,7 +13,7 @@ from flawscope.stages.frames import Camera
 from flawscope.stages.memory import Memory
 from flawscope.stages.verdict import Thresholds
 
-_FACTS, _ARRAYS = "calibration.json", "arrays.safetensors"
+_FACTS = "calibration.json"
 
 
 class Facts(BaseModel):
@@ -31,6 +30,10 @@ class Facts(BaseModel):
     good_scores: tuple[float, ...]  # for each good image, by leave-one-out, on the users' scale
     odd: tuple[int, ...]  # the good images that are unlike the rest, and not used
 
+    def made_by(self) -> dict[str, str]:
+        """What a result says of its origin."""
+        return {"recipe": self.settings.name, "revision": self.revision, **asdict(self.target)}
+
 
 @dataclass(frozen=True)
 class Calibration:
@@ -39,10 +42,12 @@ class Calibration:
 
     def save(self, folder: Path) -> None:
         (folder / _FACTS).write_text(self.facts.model_dump_json(), "utf-8")
-        arrays = {each.name: np.ascontiguousarray(getattr(self.memory, each.name)) for each in fields(Memory)}
-        (folder / _ARRAYS).write_bytes(safetensors.save(arrays))
+        for each in fields(Memory):
+            np.save(folder / f"{each.name}.npy", getattr(self.memory, each.name))
 
     @classmethod
     def load(cls, folder: Path) -> "Calibration":
         facts = Facts.model_validate_json((folder / _FACTS).read_bytes())
-        return cls(facts, Memory(**safetensors.load_file(folder / _ARRAYS)))
+        # Mapped, so that all the processes of a server share one copy.
+        arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
+        return cls(facts, Memory(**arrays))

@@ -25,7 +25,8 @@ _SUFFIXES = {
     *(".pgm", ".ppm", ".pbm", ".pnm"),
     *(".gif", ".heic", ".heif", ".avif", ".jxl", ".exr", ".raw", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".dcm"),
 }
-REPORT_MARKER = ".flawscope-report"  # A folder with this file holds overlays and masks, not parts.
+# Beside this file, these folders hold a report's pictures and not parts.
+REPORT_MARKER, REPORT_PICTURES = ".flawscope-report", ("overlays", "masks")
 _TIFF_SUBFILE_TYPE, _TIFF_THUMBNAIL = 254, 1
 
 
@@ -46,7 +47,9 @@ def _images_under(folder: Path, seen: set[Path]) -> list[Path]:
         if path.name.startswith("."):
             continue
         if path.is_dir():
-            found += [] if (path / REPORT_MARKER).exists() else _images_under(path, seen)
+            found += (
+                [] if path.name in REPORT_PICTURES and (folder / REPORT_MARKER).exists() else _images_under(path, seen)
+            )
         elif path.suffix.lower() in _SUFFIXES:
             found.append(path)
     return found

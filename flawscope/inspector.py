@@ -4,9 +4,10 @@ import os
 from functools import cache
 
 from flawscope import pipeline
+from flawscope.arrays import Array
 from flawscope.calibrating import calibration_folder
 from flawscope.calibration import Calibration
-from flawscope.images import Image, name_of
+from flawscope.images import Image, name_of, read_pages
 from flawscope.recipe import Recipe
 from flawscope.result import Result
 from flawscope.runtimes.target import choose
@@ -27,5 +28,9 @@ class Inspector:
 
     def inspect(self, image: Image) -> Result:
         """`image` is a path, encoded bytes, or an RGB or grey array. Raises ImageError if it cannot be inspected."""
-        findings = pipeline.detect(image, name_of(image), self.calibration, self._engines)
+        name = name_of(image)
+        return self.inspect_pages(read_pages(image, name), name)
+
+    def inspect_pages(self, pages: list[Array], name: str) -> Result:
+        findings = pipeline.detect(pages, name, self.calibration, self._engines)
         return pipeline.report(findings, self.calibration.facts)

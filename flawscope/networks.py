@@ -14,7 +14,6 @@ class Tensor:
     name: str
     dtype: str  # NumPy's name, or "bytes"
     shape: tuple[int, ...]  # -1 varies. A network's tensors have a batch axis before these.
-    optional: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,23 @@
 """The way of one image, as the steps that the embedded runner calls in turn and that Triton chains.
 
-    detect:  bytes -> pages -> tiles -> encoder -> map -> score
-    report:  verdict -> outlines and sizes, only for a part that does not pass -> result
+detect:  pages -> 8 bits -> tiles -> encoder -> map -> score
+report:  verdict -> outlines and sizes, only for a part that does not pass -> result
 """
-
-from dataclasses import dataclass
 
 import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration, Facts
 from flawscope.errors import EngineError
-from flawscope.images import Image, read_pages
+from flawscope.finding import Finding
 from flawscope.result import Page, Result
 from flawscope.runtimes.engine import Engines
 from flawscope.scoring import Working, raw_map
 from flawscope.stages import frames, regions, verdict
 
 
-@dataclass(frozen=True)
-class Finding:
-    """What is known of one page so far."""
-
-    size_hw: tuple[int, int]
-    score: float
-    anomaly_map: Array
-
-
-def detect(image: Image, name: str, calibration: Calibration, engines: Engines) -> list[Finding]:
-    facts, pages = calibration.facts, read_pages(image, name)
+def detect(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> list[Finding]:
+    facts = calibration.facts
     findings = []
     for number, page in enumerate(pages, 1):
         called = name if len(pages) == 1 else f"Page {number} of {name}"
@@ -64,12 +53,9 @@ def report(findings: list[Finding], facts: Facts) -> Result:
         height=worst_mask.shape[0],
         review_threshold=facts.thresholds.review,
         thresholds_from=facts.thresholds.source,
-        recipe=facts.settings.name,
-        revision=facts.revision,
-        runtime=facts.target.runtime,
-        precision=facts.target.precision,
         page=worst + 1,
         pages=tuple(pages) if len(pages) > 1 else (),
+        **facts.made_by(),
     )
 
 

@@ -95,10 +95,14 @@ class Recipe:
         except RecipeError:
             raise
         except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-            raise RecipeError(f"{path} cannot be read: {error.strerror}. Name a file from `flawscope enroll`.") from None
+            raise RecipeError(
+                f"{path} cannot be read: {error.strerror}. Name a file from `flawscope enroll`."
+            ) from None
         except (zipfile.BadZipFile, zlib.error, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:
             cause = explain(error) if isinstance(error, ValidationError) else error
-            raise RecipeError(f"{path} is not a recipe, or is damaged ({cause}). Restore it, or enroll again.") from None
+            raise RecipeError(
+                f"{path} is not a recipe, or is damaged ({cause}). Restore it, or enroll again."
+            ) from None
 
 
 def explain(error: ValidationError) -> str:

@@ -1,0 +1,1 @@
+"""One folder for each Triton model. `flawscope serve` composes its repository from these."""

@@ -92,7 +92,9 @@ def crack(rng: Generator, part: Layers) -> Damage:
 def dent(rng: Generator, part: Layers) -> Damage:
     size = len(part.alpha)
     radius = size * log_uniform(rng, 0.01, 0.09)
-    hollow = blur(blob(rng, size, _on_face(rng, part), radius, angular=rng.random() < 0.4), radius * rng.uniform(0.15, 0.4))
+    hollow = blur(
+        blob(rng, size, _on_face(rng, part), radius, angular=rng.random() < 0.4), radius * rng.uniform(0.15, 0.4)
+    )
     creases = 1 + pick(rng, [0, 0.25]) * np.abs(noise(rng, size, size / radius))
     relief = part.relief + hollow * creases * radius * rng.uniform(0.2, 0.9) * pick(rng, [-1, -1, 1])
     return replace(part, relief=relief), step(hollow - 0.15, 0.1)
@@ -134,7 +136,9 @@ def fibre(rng: Generator, part: Layers) -> Damage:
     path = wander(rng, _on_face(rng, part), length, bend=0.2, jitter=0.03, angle=rng.uniform(0, 7))
     hair = strokes(size, [path], size * log_uniform(rng, 0.002, 0.01))
     colour = mix(part.colour, any_colour(rng), hair)
-    return replace(part, colour=colour, relief=part.relief + 2 * blur(hair, 1), alpha=np.maximum(part.alpha, hair)), hair
+    return replace(
+        part, colour=colour, relief=part.relief + 2 * blur(hair, 1), alpha=np.maximum(part.alpha, hair)
+    ), hair
 
 
 def chip(rng: Generator, part: Layers) -> Damage:

@@ -1,0 +1,1 @@
+"""What `inspect --out` writes: overlays, masks, a CSV table and an HTML page."""

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from flawscope.arrays import Array
 from flawscope.networks import Network
 
@@ -14,3 +16,15 @@ class Engine(Protocol):
 
 
 Engines = Callable[[Network], Engine]
+
+
+def in_batches(
+    run: Callable[[Mapping[str, Array], Sequence[str]], list[Array]],
+    inputs: Mapping[str, Array],
+    outputs: Sequence[str],
+    size: int,
+) -> list[Array]:
+    """Call `run` on at most `size` items at a time."""
+    starts = range(0, len(next(iter(inputs.values()))), size)
+    answers = [run({name: x[start : start + size] for name, x in inputs.items()}, outputs) for start in starts]
+    return answers[0] if len(answers) == 1 else [np.concatenate(parts) for parts in zip(*answers, strict=True)]

@@ -11,6 +11,7 @@ import numpy as np
 from flawscope.arrays import Array
 from flawscope.errors import EngineError
 from flawscope.privacy import import_without_telemetry
+from flawscope.runtimes.engine import in_batches
 
 ov = import_without_telemetry("openvino")
 
@@ -45,9 +46,7 @@ class OpenVinoEngine:
 
     def run(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
         # One item at a time: it already fills the cores, and its result then never depends on the batch.
-        count = len(next(iter(inputs.values())))
-        items = [self._run_one({name: x[i : i + 1] for name, x in inputs.items()}, outputs) for i in range(count)]
-        return items[0] if count == 1 else [np.concatenate(parts) for parts in zip(*items, strict=True)]
+        return in_batches(self._run_one, inputs, outputs, 1)
 
     def _run_one(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
         with self._lock:

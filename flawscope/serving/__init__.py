@@ -1,0 +1,1 @@
+"""Serving the pipeline through Triton: its tensors, configs and Python backends, and launching the server."""

@@ -47,7 +47,7 @@ def from_good_parts(scores: Sequence[float], false_reject_rate: float) -> Thresh
 
 
 def from_generated_parts(parts: int, false_reject_rate: float) -> Thresholds:
-    return Thresholds(0.4, 1 / _REJECT_OVER_REVIEW, "generated parts")
+    return Thresholds(0.85, 1 / _REJECT_OVER_REVIEW, "generated parts")
 
 
 def odd_ones(scores: Sequence[float]) -> list[int]:

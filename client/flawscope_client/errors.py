@@ -1,0 +1,25 @@
+"""Why a part got no verdict. None of these may be taken for a pass."""
+
+
+class ClientError(Exception):
+    """The base of the errors below."""
+
+
+class ImageError(ClientError, ValueError):
+    """The image cannot be inspected. Sending it again will not help."""
+
+
+class UnknownRecipeError(ClientError, LookupError):
+    """The server does not serve that recipe."""
+
+
+class UnavailableError(ClientError, ConnectionError):
+    """The server cannot be reached, or is not ready."""
+
+
+class TimedOutError(ClientError, TimeoutError):
+    """No answer came within the timeout."""
+
+
+class ServerError(ClientError, RuntimeError):
+    """The server failed on this request."""

@@ -1,0 +1,65 @@
+"""A server's answer, with the fields of `flawscope.Result`. Coordinates are in the pixels of the image sent."""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Defect:
+    box: tuple[int, int, int, int]  # left, top, right, bottom
+    area: int
+    length: float
+    centre: tuple[float, float]  # x, y
+    score: float
+    kind: str | None
+    box_mm: tuple[float, ...] | None
+    area_mm2: float | None
+    length_mm: float | None
+    centre_mm: tuple[float, ...] | None
+
+
+@dataclass(frozen=True)
+class Page:
+    page: int
+    verdict: Literal["pass", "review", "reject"]
+    score: float
+    defects: tuple[Defect, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Result(Page):
+    pages: tuple[Page, ...]
+    mask: NDArray[np.bool_] = field(repr=False)
+    anomaly_map: NDArray[np.float32] = field(repr=False)
+    report: dict[str, Any] = field(repr=False)  # the JSON as the server sent it
+    width: int
+    height: int
+    review_threshold: float
+    thresholds_from: str
+    recipe: str
+    revision: str
+    runtime: str
+    precision: str
+
+    def summary(self) -> dict[str, Any]:
+        """All but the two arrays, ready for JSON."""
+        return dict(self.report)
+
+
+def from_report(report: dict[str, Any], mask: NDArray[np.bool_], anomaly_map: NDArray[np.float32]) -> Result:
+    whole = mask if mask.size else np.zeros((report["height"], report["width"]), bool)
+    return _build(Result, report | {"mask": whole, "anomaly_map": anomaly_map, "report": report})
+
+
+def _build(kind: Any, values: dict[str, Any]) -> Any:
+    """Fields that a newer server adds are passed over."""
+
+    def converted(name: str) -> Any:
+        inner = {"defects": Defect, "pages": Page}.get(name)
+        value = [_build(inner, item) for item in values[name]] if inner else values[name]
+        return tuple(value) if isinstance(value, list) else value
+
+    return kind(**{each.name: converted(each.name) for each in fields(kind)})

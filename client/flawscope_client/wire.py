@@ -1,0 +1,82 @@
+"""Requests, answers and errors as they travel, for both clients."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tritonclient.grpc import InferInput
+from tritonclient.utils import InferenceServerException
+
+from flawscope_client import errors
+from flawscope_client.result import Result, from_report
+
+Image = str | os.PathLike[str] | bytes | NDArray[Any]
+
+ENSEMBLE = "inspect"
+_MAX_BYTES = 2**31 - 2**10
+CHANNEL_OPTIONS = [
+    ("grpc.max_send_message_length", 2**31 - 1),
+    ("grpc.max_receive_message_length", 2**31 - 1),
+    ("grpc.enable_http_proxy", 0),  # Frames go to the server named, not to a proxy that the environment names.
+    ("grpc.max_reconnect_backoff_ms", 1000),  # The default would stay away two minutes after a server's restart.
+]
+
+
+def request(image: Image, recipe: str) -> list[InferInput]:
+    inputs = []
+    for name, value in (("RECIPE", recipe.encode(errors="replace")), ("IMAGE", _encoded(image))):
+        if len(value) > _MAX_BYTES:
+            raise errors.ImageError(f"The image has {len(value):,} bytes, and gRPC carries 2 GB. Send it in pieces.")
+        inputs.append(InferInput(name, [1], "BYTES").set_data_from_numpy(np.array([value], dtype=object)))
+    return inputs
+
+
+def result(answer: Any) -> Result:
+    report = json.loads(answer.as_numpy("REPORT")[0])
+    return from_report(report, answer.as_numpy("MASK").astype(bool), answer.as_numpy("ANOMALY_MAP").copy())
+
+
+@contextmanager
+def typed_errors(address: str, timeout: float) -> Iterator[None]:
+    try:
+        yield
+    except InferenceServerException as error:
+        status = str(error.status()).removeprefix("StatusCode.")
+        message = error.message().removeprefix(f"in ensemble '{ENSEMBLE}', ")
+        if status == "DEADLINE_EXCEEDED":
+            raise errors.TimedOutError(f"{address} gave no answer in {timeout:g} s. Check its load.") from None
+        if status == "UNAVAILABLE":
+            raise errors.UnavailableError(f"{address} is unavailable ({message}). Is `flawscope serve` up?") from None
+        kinds = {"INVALID_ARGUMENT": errors.ImageError, "NOT_FOUND": errors.UnknownRecipeError}
+        raise kinds.get(status, errors.ServerError)(message) from None
+
+
+def _encoded(image: Image) -> bytes:
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    if isinstance(image, np.ndarray):
+        return _as_netpbm(image)
+    if not isinstance(image, str | os.PathLike):
+        raise errors.ImageError(f"The image is a {type(image).__name__}. Pass a path, encoded bytes or a NumPy array.")
+    try:
+        return Path(image).read_bytes()
+    except OSError as error:
+        raise errors.ImageError(f"{image} cannot be read: {error.strerror}. Check the path.") from None
+
+
+def _as_netpbm(pixels: NDArray[Any]) -> bytes:
+    """PGM or PPM is a line of text and then the raw pixels, so it needs no codec and loses nothing."""
+    channels = pixels.shape[2] if pixels.ndim == 3 else int(pixels.ndim == 2)
+    if pixels.dtype not in (np.uint8, np.uint16) or channels not in (1, 3, 4):
+        raise errors.ImageError(
+            f"The image is {pixels.dtype} of shape {pixels.shape}. "
+            "Pass uint8 or uint16, as [height, width] grey or [height, width, 3] RGB."
+        )
+    header = f"P{5 if channels == 1 else 6}\n{pixels.shape[1]} {pixels.shape[0]}\n{np.iinfo(pixels.dtype).max}\n"
+    colour = pixels[..., :3] if channels == 4 else pixels
+    return header.encode() + colour.astype(pixels.dtype.newbyteorder(">"), copy=False).tobytes()

@@ -1,0 +1,56 @@
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import flawscope
+from flawscope import defaults
+from flawscope.cli import options
+from flawscope.cli.console import say
+
+
+def enroll(
+    images: Annotated[list[Path] | None, typer.Argument(help="Images of good parts, or folders of them.")] = None,
+    name: Annotated[str | None, typer.Option(help="What the product is.", show_default="the stem of --out")] = None,
+    out: Annotated[Path | None, typer.Option(help="The recipe to write.", show_default="NAME.recipe")] = None,
+    preset: options.Preset = defaults.PRESET,
+    false_reject_rate: options.FalseRejectRate = defaults.FALSE_REJECT_RATE,
+    mm_per_px: Annotated[float | None, typer.Option(help="The size of a pixel, to measure defects in mm.")] = None,
+    networks: options.Networks = None,
+    runtime: options.Runtime = None,
+    precision: options.Precision = None,
+) -> None:
+    """Make a recipe from images of good parts."""
+    if out is None:
+        if not name or Path(name).name != name:
+            raise typer.BadParameter("Give --out FILE, or a --name that can be a file's name.")
+        out = Path(f"{name}.recipe")
+    if out.exists() and not (out.is_file() and _is_replaceable(out)):
+        raise flawscope.RecipeError(f"{out} exists, and is not a recipe. Choose another --out.")
+    with warnings.catch_warnings(action="ignore", category=flawscope.EnrolmentWarning):
+        recipe = flawscope.enroll(
+            images or [],
+            name or out.stem,
+            preset=preset,
+            false_reject_rate=false_reject_rate,
+            mm_per_px=mm_per_px,
+            networks=options.network_sources(networks),
+            runtime=runtime,
+            precision=precision,
+        )
+    for note in recipe.notes:
+        say(note, "yellow")
+    recipe.save(out)
+    say(f'Enrolled "{recipe.name}" from {len(recipe.references)} good images: {out} (revision {recipe.revision})')
+
+
+def _is_replaceable(path: Path) -> bool:
+    """A slip such as `--out good/*` must not overwrite an image."""
+    if path.suffix == ".recipe" or not path.stat().st_size:
+        return True
+    try:
+        flawscope.Recipe.load(path)
+    except flawscope.RecipeError:
+        return False
+    return True

@@ -1,0 +1,87 @@
+import json
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+import flawscope
+from flawscope import defaults
+from flawscope.cli import options
+from flawscope.cli.console import plain, say
+
+_HEADINGS = {
+    "image_auroc": "image\nAUROC",
+    "image_ap": "AP",
+    "image_f1_max": "F1-max",
+    "pixel_auroc": "pixel\nAUROC",
+    "pixel_ap": "AP",
+    "pixel_f1_max": "F1-max",
+    "pixel_aupro": "AUPRO",
+    "mask_iou": "mask\nIoU",
+    "false_rejects": "false\nrejects",
+    "escapes": "escapes",
+}
+
+
+def evaluate(
+    folder: Annotated[Path, typer.Argument(help="One category or several: MVTec, VisA, or good/ and bad/ folders.")],
+    shots: Annotated[int, typer.Option(min=0, help="How many good images to enroll from.")] = defaults.SHOTS,
+    recipe: Annotated[Path | None, typer.Option(help="Score this recipe, and enroll nothing.")] = None,
+    out: Annotated[Path, typer.Option(help="A folder for the figures and the plot of scores.")] = Path("evaluation"),
+    as_json: options.Json = False,
+    preset: options.Preset = defaults.PRESET,
+    false_reject_rate: options.FalseRejectRate = defaults.FALSE_REJECT_RATE,
+    networks: options.Networks = None,
+    runtime: options.Runtime = None,
+    precision: options.Precision = None,
+) -> None:
+    """Measure accuracy on labelled folders. Figures are per cent."""
+    from flawscope.evaluation.plot import plot_scores
+    from flawscope.evaluation.protocol import mean_figures
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: say(str(message), "yellow")  # type: ignore[assignment]
+        evaluations = flawscope.evaluate(
+            folder,
+            shots,
+            recipe=flawscope.Recipe.load(recipe) if recipe else None,
+            preset=preset,
+            false_reject_rate=false_reject_rate,
+            networks=options.network_sources(networks),
+            runtime=runtime,
+            precision=precision,
+        )
+    rows: list[dict[str, Any]] = []
+    for each in evaluations:
+        counts = {"good": len(each.good_scores), "defective": len(each.defective_scores), "errors": len(each.errors)}
+        rows.append({"category": each.category, "shots": each.shots, **counts, **each.figures})
+        for note in (*each.notes, *each.errors):
+            say(f"{each.category}: {note}", "yellow")
+    if len(rows) > 1:
+        rows.append({"category": "mean", **mean_figures(evaluations)})
+    lines = "".join(json.dumps(row) + "\n" for row in rows)
+    if as_json:
+        print(lines, end="")
+    else:
+        _print_table(rows)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "figures.jsonl").write_text(lines)
+    plot_scores(evaluations, out / "scores.png")
+    say(f"Plot of the scores: {(out / 'scores.png').resolve()}")
+    raise typer.Exit(2 if any(each.errors for each in evaluations) else 0)
+
+
+def _print_table(rows: list[dict[str, Any]]) -> None:
+    shown = [name for name in _HEADINGS if any(name in row for row in rows)]
+    table = Table("category", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name in shown:
+        table.add_column(_HEADINGS[name], justify="right")
+    for row in rows:
+        table.add_row(plain(row["category"]), *(f"{row[name]:.1f}" if name in row else "–" for name in shown))
+    console = Console()
+    console.width = max(console.width, 120)  # A narrower table would cut figures short.
+    console.print(table)

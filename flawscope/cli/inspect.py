@@ -1,0 +1,82 @@
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.text import Text
+
+import flawscope
+from flawscope.cli import options
+from flawscope.cli.console import VERDICT_STYLES, plain, say
+
+
+def inspect(
+    recipe: Annotated[Path, typer.Argument(help="A file made by `flawscope enroll`.")],
+    images: Annotated[list[Path], typer.Argument(help="Images, or folders of them.")],
+    out: Annotated[Path | None, typer.Option(help="A folder for overlays, masks, results.csv and report.html.")] = None,
+    as_json: options.Json = False,
+    runtime: options.Runtime = None,
+    precision: options.Precision = None,
+) -> None:
+    """Inspect parts. Exit status: 0 all passed, 1 some did not, 2 an error."""
+    verdicts = inspect_and_show(recipe, images, out, as_json=as_json, runtime=runtime, precision=precision)
+    raise typer.Exit(2 if verdicts["error"] else int(verdicts["pass"] < verdicts.total()))
+
+
+def inspect_and_show(
+    recipe: Path, images: list[Path], out: Path | None, *, as_json: bool = False, **engine: str | None
+) -> Counter[str]:
+    from flawscope.batch import inspect_files
+    from flawscope.images import find_images
+
+    paths: list[Path] = []
+    for given in images:
+        if not (found := find_images([given])):
+            raise flawscope.ImageError(f"{given} holds no image files. Name images, or a folder of them.")
+        paths += found
+    inspector = flawscope.Inspector(recipe, **engine)
+    facts, report = inspector.calibration.facts, None
+    if out:
+        from flawscope.reports.folder import ReportFolder
+
+        report = ReportFolder(out, facts, paths)
+    # Rows are printed as they come, since a table that waits for its last row shows nothing of a long batch.
+    console, verdicts = Console(soft_wrap=True), Counter[str]()
+    width = min(60, max(len(str(path)) for path in paths))
+    if not as_json:
+        console.print(Text(f"{'image':<{width}}  verdict  score  defects", "bold"))
+    try:
+        for outcome in inspect_files(inspector, paths):
+            verdicts[outcome.line["verdict"]] += 1
+            if as_json:
+                print(json.dumps(outcome.line), flush=True)
+            else:
+                console.print(_row(outcome.line, width))
+            if report:
+                report.add(outcome)
+    finally:  # What was inspected before an interruption is still reported.
+        page = report.finish() if report else None
+    counts = ", ".join(f"{verdicts[name]} {name}" for name in VERDICT_STYLES if verdicts[name])
+    say(f'{counts}. Recipe "{facts.settings.name}" on {facts.target}, thresholds from {facts.thresholds.source}.')
+    if page:
+        say(f"Report: {page.resolve()}")
+    return verdicts
+
+
+def _row(line: dict[str, Any], width: int) -> Text:
+    verdict, defects = line["verdict"], line["defects"]
+    details = line.get("error") or f"{line['score']:5.2f}"
+    if defects:
+        worst = defects[0]
+        length = f"{worst['length_mm']:.2f} mm" if worst["length_mm"] else f"{worst['length']:.0f} px"
+        where = f"at {worst['centre'][0]:.0f}, {worst['centre'][1]:.0f}" + f" on page {line['page']}" * bool(
+            line["pages"]
+        )
+        details += f"  {len(defects)}, the worst {length} long {where}" + (
+            f": {worst['kind']}" if worst["kind"] else ""
+        )
+    return Text.assemble(
+        plain(f"{line['image']:<{width}}  "), (f"{verdict:<9}", VERDICT_STYLES[verdict]), plain(details)
+    )

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+_ENGINE = "Engine"
+
+Runtime = Annotated[
+    str | None,
+    typer.Option(help="openvino, onnxruntime or cuda.", show_default="the fastest here", rich_help_panel=_ENGINE),
+]
+Precision = Annotated[
+    str | None, typer.Option(help="int8, bf16 or fp32.", show_default="the fastest here", rich_help_panel=_ENGINE)
+]
+Preset = Annotated[str, typer.Option(help="Which networks and stages to use.")]
+Networks = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--network", metavar="ROLE=SOURCE", help="Other weights: a hub id or a local path.", rich_help_panel=_ENGINE
+    ),
+]
+FalseRejectRate = Annotated[
+    float, typer.Option(help="The share of good parts that may fail to pass: 0.05 is 5%. Lower lets more defects by.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON lines instead of a table.")]
+
+
+def network_sources(given: list[str] | None) -> dict[str, str]:
+    pairs = [text.partition("=") for text in given or []]
+    for role, _, source in pairs:
+        if not source:
+            raise typer.BadParameter(f"{role!r} is not ROLE=SOURCE, as in encoder=./dinov2.", param_hint="--network")
+    return {role: source for role, _, source in pairs}

@@ -1,0 +1,109 @@
+"""A report folder, filled as the images are inspected."""
+
+import base64
+import heapq
+import re
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from flawscope.arrays import Array
+from flawscope.batch import Outcome
+from flawscope.calibration import Facts
+from flawscope.errors import FlawscopeError
+from flawscope.files import replacing
+from flawscope.images import REPORT_MARKER, REPORT_PICTURES, encode_png
+from flawscope.reports import overlay
+from flawscope.reports.table import write_csv
+from flawscope.stages.frames import to_8_bit
+
+PAGE, TABLE = "report.html", "results.csv"
+_PICTURED = 300  # The page holds pictures of this many worst parts, so that a browser can still open it.
+_OVERLAY_SIDE, _PAGE_SIDE = 2048, 560
+
+
+class ReportFolder:
+    """Replaces an earlier report in the same folder, and touches no other file."""
+
+    def __init__(self, folder: Path, facts: Facts, images: Sequence[Path]) -> None:
+        self._folder, self._facts = folder, facts
+        if any(
+            parent.resolve().is_relative_to(folder.resolve() / name)
+            for parent in {p.parent for p in images}
+            for name in REPORT_PICTURES
+        ):
+            raise FlawscopeError(f"The images lie among the pictures of the report in {folder}. Choose another --out.")
+        self._marker = folder / REPORT_MARKER  # lists the pictures that were written, one a line
+        if not self._marker.exists():
+            for name in (PAGE, TABLE, *REPORT_PICTURES):
+                if (folder / name).exists():
+                    raise FlawscopeError(f"{folder / name} exists, and is not from a report. Choose another --out.")
+        for name in REPORT_PICTURES:
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        self._marker.touch()
+        earlier = set(self._marker.read_text("utf-8").splitlines())
+        for path in [*folder.glob("overlays/*"), *folder.glob("masks/*"), folder / PAGE, folder / TABLE]:
+            if path.parent == folder or f"{path.parent.name}/{path.name}" in earlier:
+                path.unlink(missing_ok=True)
+        self._marker.write_text("")
+        self._lines: list[dict[str, Any]] = []
+        self._stems: set[str] = set()
+        self._worst: list[tuple[float, int, tuple[str, str]]] = []  # a heap, with the least bad part on top
+
+    def add(self, outcome: Outcome) -> None:
+        line, result = dict(outcome.line), outcome.result
+        self._lines.append(line)
+        if result is None or outcome.pixels is None:
+            return
+        frame = to_8_bit(outcome.pixels, self._facts.camera, outcome.path.name, self._facts.settings.name)
+        stem = self._free_stem(outcome.path)
+        line |= {"overlay": f"overlays/{stem}.jpg", "mask": f"masks/{stem}.png"}
+        with self._marker.open("a", encoding="utf-8") as listed:
+            listed.write(f"{line['overlay']}\n{line['mask']}\n")
+        drawn = overlay.draw(frame, result, _OVERLAY_SIDE)
+        (self._folder / line["overlay"]).write_bytes(overlay.encode_jpeg(drawn, 90))
+        (self._folder / line["mask"]).write_bytes(encode_png(result.mask.view(np.uint8) * np.uint8(255)))
+        if len(self._worst) < _PICTURED or result.score > self._worst[0][0]:
+            small = overlay.shrunk(frame, _PAGE_SIDE)
+            pictures = tuple(_inline(draw(small, result, _PAGE_SIDE)) for draw in (overlay.draw, overlay.heat_map))
+            heapq.heappush(self._worst, (result.score, len(self._lines) - 1, (pictures[0], pictures[1])))
+            if len(self._worst) > _PICTURED:
+                heapq.heappop(self._worst)
+
+    def finish(self) -> Path:
+        """Write the table and the page, and give the page's path."""
+        with replacing(self._folder / TABLE) as partial:
+            write_csv(partial, self._lines)
+        pictures = {index: pair for _, index, pair in self._worst}
+        parts = [line | {"pictures": pictures.get(index)} for index, line in enumerate(self._lines)]
+        parts.sort(key=lambda part: -np.inf if part["score"] is None else -part["score"])
+        template = resources.files("flawscope.reports").joinpath("report.html").read_text("utf-8")
+        page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
+            parts=parts,
+            counts=Counter(part["verdict"] for part in parts),
+            facts=self._facts,
+            made=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+        )
+        with replacing(self._folder / PAGE) as partial:
+            partial.write_text(page, "utf-8", errors="backslashreplace")
+        return self._folder / PAGE
+
+    def _free_stem(self, image: Path) -> str:
+        """The image's own stem where it can be, though `a/1.png`, `b/1.png` and `1.JPG` each need their own."""
+        own = re.sub(r"[\x00-\x1f\x85\u2028\u2029\ud800-\udfff]", "_", image.stem)
+        own = stem = own.encode()[:200].decode(errors="ignore")
+        while stem.casefold() in self._stems:
+            stem = f"{own}-{len(self._lines)}"
+            own = stem
+        self._stems.add(stem.casefold())
+        return stem
+
+
+def _inline(rgb: Array) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(overlay.encode_jpeg(rgb, 80)).decode()

@@ -1,0 +1,54 @@
+"""A part's picture with what was found drawn on it."""
+
+import cv2
+import numpy as np
+
+from flawscope.arrays import Array
+from flawscope.result import Result
+from flawscope.stages.tiles import resize_rgb
+
+COLOURS_RGB = {"review": (255, 176, 0), "reject": (235, 40, 40)}
+
+
+def shrunk(pixels: Array, side: int) -> Array:
+    """RGB of at most `side` squared pixels. Going by area keeps a line-scan strip readable."""
+    height, width = pixels.shape[:2]
+    scale = min(1, side / np.sqrt(height * width), 65000 / max(height, width))  # the last is JPEG's limit
+    return resize_rgb(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
+
+
+def draw(frame: Array, result: Result, side: int) -> Array:
+    """The uint8 frame with its defects outlined and numbered. The flaw itself stays clear, to be judged."""
+    picture = shrunk(frame, side).copy()
+    if result.verdict == "pass":
+        return picture
+    height, width = picture.shape[:2]
+    colour, line = COLOURS_RGB[result.verdict], max(1, round(np.sqrt(height * width) / 350))
+    mask = cv2.resize(result.mask.view(np.uint8) * np.uint8(255), (width, height), interpolation=cv2.INTER_AREA)
+    around = cv2.dilate(mask, np.ones((2 * line + 1,) * 2, np.uint8))
+    outlines, _ = cv2.findContours(around, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(picture, outlines, -1, (255, 255, 255), line + 2, cv2.LINE_AA)
+    cv2.drawContours(picture, outlines, -1, colour, line, cv2.LINE_AA)
+    for number, defect in enumerate(result.defects, 1):
+        radius = 6 * line + 3
+        x = np.clip(defect.box[0] * width / result.width - radius, radius, width - radius)
+        y = np.clip(defect.box[1] * height / result.height - radius, radius, height - radius)
+        cv2.circle(picture, (int(x), int(y)), radius, colour, cv2.FILLED, cv2.LINE_AA)
+        font, scale = cv2.FONT_HERSHEY_SIMPLEX, radius / 22
+        (text_w, text_h), _ = cv2.getTextSize(str(number), font, scale, 1)
+        origin = (int(x - text_w / 2), int(y + text_h / 2))
+        cv2.putText(picture, str(number), origin, font, scale, (255, 255, 255), max(1, line // 2), cv2.LINE_AA)
+    return picture
+
+
+def heat_map(frame: Array, result: Result, side: int) -> Array:
+    """The anomaly map over the dimmed frame. Its colours mean the same in every image of a recipe."""
+    picture = shrunk(frame, side)
+    levels = cv2.convertScaleAbs(result.anomaly_map, alpha=255 / 1.25)
+    heat = cv2.applyColorMap(cv2.resize(levels, picture.shape[1::-1]), cv2.COLORMAP_INFERNO)
+    return cv2.addWeighted(picture, 0.3, cv2.cvtColor(heat, cv2.COLOR_BGR2RGB), 0.7, 0)
+
+
+def encode_jpeg(rgb: Array, quality: int) -> bytes:
+    bgr = cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()

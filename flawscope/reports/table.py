@@ -1,0 +1,37 @@
+"""results.csv: one row for each image."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+_COLUMNS = (
+    *("image", "verdict", "score", "defects", "area_px", "area_mm2", "longest_px", "longest_mm", "kind", "page"),
+    *("error", "overlay", "mask", "thresholds_from", "recipe", "revision", "runtime", "precision"),
+)
+
+
+def write_csv(path: Path, lines: Iterable[dict[str, Any]]) -> None:
+    # Excel reads UTF-8 only after a byte order mark.
+    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
+        writer = csv.DictWriter(file, _COLUMNS, extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows({name: _cell(value) for name, value in _flat(line).items()} for line in lines)
+
+
+def _flat(line: dict[str, Any]) -> dict[str, Any]:
+    defects = line["defects"]
+    row = line | {"defects": len(defects) if line["verdict"] != "error" else None}
+    if defects:
+        row |= {"area_px": sum(d["area"] for d in defects), "longest_px": max(d["length"] for d in defects)}
+        row |= {"kind": defects[0]["kind"]}
+    if defects and defects[0]["area_mm2"] is not None:
+        row |= {"area_mm2": sum(d["area_mm2"] for d in defects), "longest_mm": max(d["length_mm"] for d in defects)}
+    return row
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    # A spreadsheet would run such a file name as a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

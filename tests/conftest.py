@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import plate, write
+from hypothesis import settings
+
+import flawscope
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+# A fresh clone exports for real, later runs are quick, and the user's own cache is left alone.
+os.environ.setdefault("FLAWSCOPE_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
+
+
+@pytest.fixture(scope="session")
+def good_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("good")
+    for serial in range(6):
+        write(folder / f"{serial}.png", plate(serial))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def recipe(good_folder):
+    return flawscope.enroll([good_folder], name="plate", mm_per_px=0.1)
+
+
+@pytest.fixture(scope="session")
+def recipe_file(recipe, tmp_path_factory):
+    path = tmp_path_factory.mktemp("recipe") / "plate.recipe"
+    recipe.save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def inspector(recipe):
+    return flawscope.Inspector(recipe)

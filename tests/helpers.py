@@ -1,0 +1,72 @@
+"""Drawn parts, and running the real commands."""
+
+import json
+import socket
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from flawscope.images import encode_png
+from flawscope_client import Client
+
+BIN = Path(sys.executable).parent
+SPOT_XY, SPOT_RADIUS = (330, 150), 14
+
+
+def plate(serial, *, spot=False):
+    """A grey 480×360 cast plate with a hole and a slot. Its grain differs with `serial`; `spot` adds a dark pit."""
+    rng = np.random.default_rng(serial)
+    shape = np.zeros((360, 480), np.uint8)
+    cv2.rectangle(shape, (50, 40), (430, 320), 1, cv2.FILLED)
+    cv2.circle(shape, (120, 110), 30, 0, cv2.FILLED)
+    cv2.rectangle(shape, (280, 260), (390, 280), 0, cv2.FILLED)
+    grain = cv2.GaussianBlur(rng.normal(0, 60, shape.shape), (0, 0), 2)
+    image = np.where(shape, 175 + grain, 35) + rng.normal(0, 1.5, shape.shape)
+    image = np.clip(image, 0, 255).astype(np.uint8)
+    if spot:
+        cv2.circle(image, SPOT_XY, SPOT_RADIUS, 50, cv2.FILLED)
+    return image
+
+
+def write(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(encode_png(pixels))
+    return path
+
+
+def run(*arguments, program="flawscope", **options):
+    command = [BIN / program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+
+
+def json_lines(finished):
+    return [json.loads(line) for line in finished.stdout.splitlines()]
+
+
+def free_ports(count):
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+@contextmanager
+def serving(recipes, *options):
+    """The real `flawscope serve` on loopback. Yields its process, with `address` and `ports` added."""
+    ports = free_ports(3)
+    named = [f"--{name}-port={port}" for name, port in zip(("grpc", "http", "metrics"), ports, strict=True)]
+    server = subprocess.Popen([BIN / "flawscope", "serve", recipes, *named, *options])
+    server.address, server.ports = f"127.0.0.1:{ports[0]}", ports
+    try:
+        deadline = time.monotonic() + 600
+        with Client(server.address) as client:
+            while not client.is_ready():
+                assert server.poll() is None and time.monotonic() < deadline, "the server did not start"
+                time.sleep(0.2)
+        yield server
+    finally:
+        server.terminate()
+        server.wait(30)

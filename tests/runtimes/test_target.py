@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from helpers import plate
+
+from flawscope import EngineError, Inspector
+from flawscope.presets import PRESETS
+from flawscope.runtimes.openvino import cpu_has_bf16
+from flawscope.runtimes.target import choose
+
+ENCODER = PRESETS["fast"].encoder
+HAS_GPU = choose().runtime == "cuda"
+
+
+def features(runtime, precision):
+    pixels = np.stack([np.dstack([plate(serial)[:224, :280]] * 3) for serial in range(2)])
+    return choose(runtime, precision).engine(ENCODER).run({"pixels": pixels}, ["patches"])[0]
+
+
+@pytest.mark.parametrize(
+    ("runtime", "precision", "least", "most"),
+    [
+        ("openvino", "fp32", 0, 1e-4),
+        pytest.param("openvino", "bf16", 1e-3, 0.06, marks=pytest.mark.skipif(not cpu_has_bf16(), reason="no bf16")),
+        ("openvino", "int8", 0.02, 0.15),
+        ("onnxruntime", "int8", 0.02, 0.15),
+        pytest.param("cuda", "fp32", 0, 1e-4, marks=pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU")),
+    ],
+)
+def test_each_target_differs_from_fp32_by_what_its_precision_implies(runtime, precision, least, most):
+    expected = features("onnxruntime", "fp32")
+    assert least <= np.linalg.norm(features(runtime, precision) - expected) / np.linalg.norm(expected) < most
+
+
+def test_a_recipe_works_on_another_runtime_and_the_result_names_it(recipe):
+    result = Inspector(recipe, runtime="onnxruntime").inspect(plate(50, spot=True))
+    assert (result.verdict, result.runtime, result.precision) == ("reject", "onnxruntime", "fp32")
+
+
+@pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
+def test_cuda_without_a_gpu_is_an_error_and_no_fallback():
+    with pytest.raises(EngineError, match="needs an NVIDIA GPU"):
+        choose("cuda")
+
+
+def test_a_precision_that_the_runtime_lacks_is_an_error():
+    with pytest.raises(EngineError, match="Choose one of: fp32, int8"):
+        choose("onnxruntime", "bf16")

@@ -1,0 +1,168 @@
+"""Against the real tritonserver."""
+
+import asyncio
+import re
+import shutil
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, fields
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import tritonclient.grpc
+from helpers import free_ports, json_lines, plate, run, serving, write
+from PIL import Image
+from tritonclient.utils import InferenceServerException
+
+import flawscope
+import flawscope_client
+from flawscope.generated import specimen
+from flawscope.images import encode_png
+from flawscope_client import AsyncClient, Client
+
+
+def board(serial, flaws=0):
+    """In colour, and long enough for several tiles."""
+    return np.hstack([specimen(4, 5 * serial + i, flaws=flaws * (i == 3), size=256).image for i in range(5)])
+
+
+@pytest.fixture(scope="module")
+def recipes(recipe_file, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipes")
+    shutil.copy(recipe_file, folder)
+    flawscope.enroll([board(serial) for serial in range(4)], "board").save(folder / "Leiterplatte ü.recipe")
+    (folder / "broken.recipe").write_text("not a recipe")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(recipes):
+    with serving(recipes) as started:
+        yield started
+
+
+@pytest.fixture
+def client(server):
+    with Client(server.address) as connected:
+        yield connected
+
+
+def assert_same(served, embedded):
+    assert served.verdict == embedded.verdict
+    assert served.score == pytest.approx(embedded.score, abs=1e-3)
+    np.testing.assert_array_equal(served.mask, embedded.mask, strict=True)
+    np.testing.assert_allclose(served.anomaly_map, embedded.anomaly_map, atol=1e-3)
+    for ours, theirs in zip(served.defects, embedded.defects, strict=True):
+        assert asdict(ours) == asdict(theirs) | {"score": pytest.approx(theirs.score, abs=1e-3)}
+    assert (served.revision, served.precision, served.page) == (embedded.revision, embedded.precision, embedded.page)
+
+
+def test_triton_and_the_embedded_runner_agree_for_several_recipes_at_once(client, recipes):
+    jobs = [("plate", plate(50 + i, spot=i % 2 == 1)) for i in range(4)]
+    jobs += [("plate", plate(50, spot=True).astype(np.uint16) * 256), ("plate", encode_png(plate(51, spot=True)))]
+    jobs += [("Leiterplatte ü", board(9 + flaws, flaws)) for flaws in (0, 3)]
+    with ThreadPoolExecutor(4) as pool:
+        served = list(pool.map(lambda job: client.inspect(job[1], recipe=job[0]), jobs))
+    inspectors = {name: flawscope.Inspector(recipes / f"{name}.recipe") for name, _ in jobs}
+    for result, (name, image) in zip(served, jobs, strict=True):
+        assert_same(result, inspectors[name].inspect(image))
+    assert {"pass", "reject"} <= {result.verdict for result in served}
+
+
+def test_every_page_is_inspected_through_triton_too(client, inspector, tmp_path):
+    path = tmp_path / "pages.tif"
+    Image.fromarray(plate(50)).save(path, save_all=True, append_images=[Image.fromarray(plate(51, spot=True))])
+    result = client.inspect(path, "plate")
+    assert_same(result, inspector.inspect(path))
+    assert [page.verdict for page in result.pages] == ["pass", "reject"]
+
+
+def test_the_client_has_the_fields_of_the_library():
+    for name in ("Result", "Defect"):
+        ours, theirs = ({each.name for each in fields(getattr(home, name))} for home in (flawscope, flawscope_client))
+        assert ours == theirs - {"report"}
+
+
+@pytest.mark.parametrize(
+    ("image", "recipe", "kind", "cause"),
+    [
+        (b"", "plate", flawscope_client.ImageError, "^The image is empty"),
+        (encode_png(plate(50))[:900], "plate", flawscope_client.ImageError, "truncated"),
+        (plate(50)[:100], "plate", flawscope_client.ImageError, "enrolled on 480×360"),
+        (plate(50) / 255, "plate", flawscope_client.ImageError, "float64"),
+        (plate(50), "../plate", flawscope_client.UnknownRecipeError, "This server has: Leiterplatte ü, plate"),
+        (plate(50), "broken", flawscope_client.UnknownRecipeError, "is not a recipe"),
+    ],
+    ids=["empty", "truncated", "shape", "float", "unknown", "broken"],
+)
+def test_a_bad_request_raises_a_typed_error_and_the_next_one_works(client, image, recipe, kind, cause):
+    with pytest.raises(kind, match=cause):
+        client.inspect(image, recipe)
+    assert client.inspect(plate(50), "plate").verdict == "pass"
+
+
+def test_the_asyncio_client_fails_only_the_bad_request(server):
+    async def send():
+        async with AsyncClient(server.address) as client:
+            assert await client.is_ready()
+            calls = [client.inspect(image, "plate") for image in (plate(50), b"junk", plate(50, spot=True))]
+            return await asyncio.gather(*calls, return_exceptions=True)
+
+    good, junk, bad = asyncio.run(send())
+    assert (good.verdict, type(junk), bad.verdict) == ("pass", flawscope_client.ImageError, "reject")
+
+
+def test_a_silent_server_times_out_and_an_absent_one_is_unavailable():
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(flawscope_client.TimedOutError):
+        Client(f"127.0.0.1:{silent.getsockname()[1]}", timeout=0.3).inspect(b"x", "plate")
+    with pytest.raises(flawscope_client.UnavailableError):
+        Client(f"127.0.0.1:{free_ports(1)[0]}").inspect(b"x", "plate")
+
+
+def test_the_client_command_prints_what_inspect_prints(server, recipe_file, tmp_path):
+    images = [write(tmp_path / f"{i}.png", plate(50, spot=bool(i))) for i in range(2)]
+    served = run(server.address, "plate", *images, tmp_path / "gone.png", "--json", program="flawscope-client")
+    *lines, missing = json_lines(served)
+    embedded = json_lines(run("inspect", recipe_file, *images, "--json"))
+    assert [(line.keys(), line["verdict"]) for line in lines] == [(line.keys(), line["verdict"]) for line in embedded]
+    assert (missing["verdict"], served.returncode) == ("error", 2)
+    assert [run(server.address, "plate", image, program="flawscope-client").returncode for image in images] == [0, 1]
+
+
+def test_the_documented_tritonclient_program_works(server, tmp_path, monkeypatch, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text()
+    (program,) = (block for block in re.findall(r"```python\n(.*?)```", page, re.S) if "tritonclient" in block)
+    write(tmp_path / "frame.png", plate(50, spot=True))
+    monkeypatch.chdir(tmp_path)
+    exec(program.replace("localhost:8001", server.address).replace("bottle", "plate"), {})
+    assert capsys.readouterr().out.startswith("reject")
+
+
+def test_only_loopback_is_open_and_no_model_can_be_loaded(server):
+    family = psutil.Process(server.pid).children(recursive=True)
+    listening = {each.laddr for process in family for each in process.net_connections() if each.status == "LISTEN"}
+    assert {(ip.removeprefix("::ffff:"), port) for ip, port in listening} == {("127.0.0.1", p) for p in server.ports}
+    with pytest.raises(InferenceServerException, match="not allowed"):
+        tritonclient.grpc.InferenceServerClient(server.address).load_model("detect")
+
+
+def test_no_backend_loads_torch(server):
+    family = psutil.Process(server.pid).children(recursive=True)
+    assert len(family) > 3
+    assert not [each.path for process in family for each in process.memory_maps() if "libtorch" in each.path]
+
+
+def test_a_port_in_use_is_an_error_that_names_the_option(server, recipes):
+    done = run("serve", recipes, "--grpc-port", server.ports[0])
+    assert done.returncode == 2 and "--grpc-port" in done.stderr
+
+
+@pytest.mark.parametrize("how", ["terminate", "kill"])
+def test_stopping_the_command_leaves_no_process(recipe_file, how):
+    with serving(recipe_file.parent) as server:
+        family = psutil.Process(server.pid).children(recursive=True)
+        getattr(server, how)()
+        assert server.wait(20) == (0 if how == "terminate" else -9)
+        assert [each for each in psutil.wait_procs(family, 20)[1] if each.status() != psutil.STATUS_ZOMBIE] == []

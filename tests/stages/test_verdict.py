@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from flawscope.stages import verdict
+
+
+def test_more_tiles_do_not_dilute_a_small_defect():
+    small, large = np.full((32, 32), 0.1), np.full((32, 3200), 0.1)
+    small[3, 3:6] = large[3, 3:6] = (0.6, 0.9, 1.2)
+    assert verdict.image_score(small) == pytest.approx(0.9) == verdict.image_score(large)
+
+
+@pytest.mark.parametrize(
+    ("score", "expected"), [(0.79, "pass"), (0.8, "review"), (0.999, "review"), (1, "reject"), (np.nan, "reject")]
+)
+def test_each_verdict_starts_at_its_threshold(score, expected):
+    assert verdict.decide(score, verdict.Thresholds(reject=3, review=0.8, source="")) == expected
+
+
+@pytest.mark.parametrize("parts", [4, 16, 200])
+@pytest.mark.parametrize("rate", [0.02, 0.1])
+def test_the_next_good_part_fails_at_about_the_rate_asked_for(parts, rate):
+    rng = np.random.default_rng(0)
+    failures = []
+    for spread in rng.uniform(0.06, 0.25, 600):
+        thresholds = verdict.from_good_parts(rng.lognormal(-1, spread, parts), rate)
+        failures.append(np.mean(rng.lognormal(-1, spread, 200) >= thresholds.review * thresholds.reject))
+    assert 0.5 * rate < np.mean(failures) < 1.5 * rate
+
+
+def test_only_a_score_far_above_the_rest_is_odd():
+    assert verdict.odd_ones([0.5, 0.52, 0.48, 0.5, 0.62, 0.1]) == []
+    assert verdict.odd_ones([0.5, 0.52, 0.48, 1.5, 0.5]) == [3]

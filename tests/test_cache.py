@@ -1,0 +1,34 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from flawscope import cache
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLAWSCOPE_CACHE", str(tmp_path))
+
+
+def test_an_entry_wanted_by_several_at_once_is_built_once():
+    builds = []
+
+    def build(folder):
+        builds.append(folder)
+        time.sleep(0.2)
+        (folder / "file").write_text("whole")
+
+    with ThreadPoolExecutor(3) as pool:
+        seen = list(pool.map(lambda _: (cache.entry("shelf", "key", build) / "file").read_text(), range(3)))
+    assert (seen, len(builds)) == (["whole"] * 3, 1)
+
+
+def test_a_failed_build_leaves_nothing_for_the_next():
+    def fail(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.entry("shelf", "key", fail)
+    assert [p.name for p in cache.entry("shelf", "key", lambda at: (at / "whole").touch()).iterdir()] == ["whole"]

@@ -1,0 +1,66 @@
+import os
+
+import pytest
+from helpers import json_lines, plate, run, write
+
+from flawscope import Recipe
+
+
+def test_enroll_writes_the_recipe_that_python_makes(good_folder, recipe, tmp_path):
+    done = run("enroll", good_folder, "--name", "plate", "--mm-per-px", 0.1, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert Recipe.load(tmp_path / "plate.recipe") == recipe
+
+
+def test_enroll_does_not_overwrite_an_image(good_folder, tmp_path):
+    image = write(tmp_path / "a.png", plate(0))
+    before = image.read_bytes()
+    done = run("enroll", good_folder, "--out", image)
+    assert (done.returncode, image.read_bytes()) == (2, before)
+    assert "is not a recipe" in done.stderr
+
+
+def test_the_exit_status_tells_passed_from_not_passed_from_error(recipe, recipe_file, tmp_path):
+    write(tmp_path / "b.png", plate(50))
+    assert run("inspect", recipe_file, tmp_path).returncode == 0
+    write(tmp_path / "c[red].png", plate(51, spot=True))
+    table = run("inspect", recipe_file, tmp_path)
+    assert table.returncode == 1 and "c[red].png" in table.stdout and "reject" in table.stdout
+    (tmp_path / "a.png").touch()
+    done = run("inspect", recipe_file, tmp_path, "--json")
+    lines = json_lines(done)
+    assert (done.returncode, [line["verdict"] for line in lines]) == (2, ["error", "pass", "reject"])
+    assert "a.png is empty" in lines[0]["error"]
+    assert {(line["recipe"], line["revision"]) for line in lines} == {("plate", recipe.revision)}
+    assert lines[2]["defects"][0]["area_mm2"] == pytest.approx(lines[2]["defects"][0]["area"] / 100)
+
+
+def test_a_file_name_that_is_not_utf8_is_enrolled_inspected_and_reported(tmp_path):
+    write(tmp_path / "parts" / os.fsdecode(b"gr\xf6\xdfe.png"), plate(0))
+    assert run("enroll", "parts", "--name", "plate", cwd=tmp_path).returncode == 0
+    done = run("inspect", "plate.recipe", "parts", "--out", "report", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["missing.recipe", "part.png"], "missing.recipe cannot be read"),
+        (["part.png", "part.png"], "is not a recipe"),
+        (["RECIPE", "empty"], "holds no image files"),
+        (["RECIPE", "part.png", "--runtime", "tpu"], "Choose one of"),
+        (["RECIPE", "part.png", "--out", "part.png"], "Not a directory"),
+    ],
+)
+def test_a_mistake_exits_with_2_and_a_message(recipe_file, tmp_path, arguments, cause):
+    write(tmp_path / "part.png", plate(50))
+    (tmp_path / "empty").mkdir()
+    done = run("inspect", *(recipe_file if each == "RECIPE" else each for each in arguments), cwd=tmp_path)
+    assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_the_demo_says_its_parts_are_generated_and_finds_their_flaws(tmp_path):
+    done = run("demo", tmp_path)
+    assert done.returncode == 0 and "generated" in done.stderr and str(tmp_path / "report/report.html") in done.stderr
+    passed = {row.split()[0].rsplit("generated-")[-1][:4] for row in done.stdout.splitlines() if " pass " in row}
+    assert passed == {"good"}

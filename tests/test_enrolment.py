@@ -1,0 +1,79 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import plate, write
+
+import flawscope
+from flawscope import EnrolmentWarning, Inspector, RecipeError
+
+
+def test_clean_good_images_raise_no_remark(recipe):
+    assert recipe.notes == ()
+
+
+def test_bad_files_are_left_out_and_named(good_folder, recipe, tmp_path):
+    folder = shutil.copytree(good_folder, tmp_path / "good")
+    (folder / "empty.png").touch()
+    (folder / "cut.png").write_bytes((folder / "0.png").read_bytes()[:5000])
+    (folder / "Thumbs.db").write_bytes(b"litter")
+    write(folder / "dark.png", plate(7).astype(np.uint16) * 16)
+    write(folder / "0.png", plate(0).astype(np.uint16) * 257)
+    write(folder / "1.png", plate(1).astype(np.uint16) * 257)
+    with pytest.warns(EnrolmentWarning):
+        enrolled = flawscope.enroll(folder, "plate")
+    assert [reference.name for reference in enrolled.references] == [each.name for each in recipe.references]
+    assert [note.split()[2] for note in enrolled.notes] == ["cut.png", "empty.png", "dark.png"]
+
+
+def test_a_defective_part_among_the_good_is_named_and_does_not_teach_its_defect():
+    with pytest.warns(EnrolmentWarning, match="Image 7 looks unlike"):
+        recipe = flawscope.enroll([*map(plate, range(6)), plate(6, spot=True)], "plate")
+    assert Inspector(recipe).inspect(plate(50, spot=True)).verdict == "reject"
+
+
+def test_one_part_photographed_16_times_does_not_fail_every_later_part():
+    rng = np.random.default_rng(0)
+    moved = [np.roll(plate(0), rng.integers(-3, 4, 2), (0, 1)) * rng.uniform(0.97, 1.03) for _ in range(16)]
+    copies = [np.clip(image + rng.normal(0, 2, image.shape), 0, 255).astype(np.uint8) for image in moved]
+    with pytest.warns(EnrolmentWarning) as remarks:
+        inspector = Inspector(flawscope.enroll(copies, "plate"))
+    assert "only 1 distinct part" in str(remarks[0].message)
+    results = [inspector.inspect(plate(serial)) for serial in range(50, 56)]
+    assert {(result.verdict, result.thresholds_from) for result in results} == {("pass", "generated parts")}
+    assert inspector.inspect(plate(50, spot=True)).verdict != "pass"
+
+
+def test_a_lower_false_reject_rate_raises_the_thresholds(good_folder, inspector):
+    lenient = Inspector(flawscope.enroll(good_folder, "plate", false_reject_rate=0.001))
+    assert lenient.inspect(plate(50)).score < 0.9 * inspector.inspect(plate(50)).score
+
+
+def test_whether_the_part_rotates_is_found_from_the_good_images(inspector):
+    square = [np.pad(plate(serial), ((60, 60), (0, 0)), mode="edge") for serial in range(5)]
+    turning = Inspector(flawscope.enroll([np.rot90(square[turns], turns) for turns in range(4)], "plate"))
+    assert turning.calibration.facts.rotates and not inspector.calibration.facts.rotates
+    assert turning.inspect(np.rot90(square[4])).verdict == "pass"
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"false_reject_rate": 5}, "false_reject_rate is 5"),
+        ({"false_reject_rate": float("nan")}, "false_reject_rate is nan"),
+        ({"mm_per_px": 0}, "mm_per_px is 0"),
+        ({"name": ""}, "name is ''"),
+        ({"preset": "quick"}, "Choose one of: fast"),
+        ({"networks": {"backbone": "x"}}, "Choose from: encoder"),
+    ],
+)
+def test_a_bad_setting_is_named(options, cause):
+    with pytest.raises(RecipeError, match=cause):
+        flawscope.enroll([plate(0)], **options)
+
+
+def test_images_that_were_meant_but_are_unusable_are_an_error(tmp_path):
+    with pytest.raises(RecipeError, match="holds no image files"):
+        flawscope.enroll([tmp_path], "plate")
+    with pytest.raises(RecipeError, match=r"No good image could be used.*No such file"):
+        flawscope.enroll([tmp_path / "typo"], "plate")

@@ -1,0 +1,100 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import cv2
+import numpy as np
+import pytest
+from helpers import SPOT_RADIUS, SPOT_XY, plate, write
+
+import flawscope
+from flawscope import pipeline
+from flawscope.images import encode_png
+
+
+def test_good_parts_pass_with_an_empty_mask(inspector):
+    for serial in range(50, 56):
+        result = inspector.inspect(plate(serial))
+        assert (result.verdict, result.defects, result.thresholds_from) == ("pass", (), "good images")
+        assert (result.mask.shape, result.mask.dtype, result.mask.any()) == ((360, 480), bool, False)
+        assert result.anomaly_map.dtype == np.float32
+
+
+@pytest.mark.parametrize("scale", [1, 3])
+def test_a_drawn_pit_is_outlined_and_measured_in_the_images_own_pixels(inspector, scale):
+    result = inspector.inspect(cv2.resize(plate(50, spot=True), None, fx=scale, fy=scale))
+    (defect,) = result.defects
+    assert result.verdict == "reject" and result.score > 1
+    assert result.mask.shape == (360 * scale, 480 * scale)
+    assert defect.centre == pytest.approx(np.multiply(SPOT_XY, scale), abs=6 * scale)
+    assert defect.length == pytest.approx(2 * SPOT_RADIUS * scale, rel=0.6)
+    assert defect.area == result.mask.sum()
+    assert defect.centre_mm == pytest.approx(np.multiply(SPOT_XY, 0.1), abs=0.6)  # the same part at any resolution
+
+
+def test_a_path_bytes_and_arrays_give_the_same_score(inspector, tmp_path):
+    grey = plate(50, spot=True)
+    path = write(tmp_path / "part.png", grey)
+    forms = [path, str(path), encode_png(grey), grey, np.dstack([grey] * 3), np.asfortranarray(grey)]
+    assert len({inspector.inspect(form).score for form in forms}) == 1
+
+
+def test_threads_may_share_an_inspector(inspector):
+    images = [plate(50 + i, spot=i % 2 == 0) for i in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        assert [r.score for r in pool.map(inspector.inspect, images)] == [inspector.inspect(i).score for i in images]
+
+
+def test_a_frame_of_another_shape_is_an_error(inspector):
+    with pytest.raises(flawscope.ImageError, match='is 400×360, but recipe "plate" was enrolled on 480×360'):
+        inspector.inspect(plate(50)[:, :400])
+
+
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_a_blank_frame_does_not_pass(inspector, level):
+    assert inspector.inspect(np.full((360, 480), level, np.uint8)).verdict != "pass"
+
+
+def test_a_score_that_is_not_a_number_is_an_error(inspector):
+    class Broken:
+        def __init__(self, network):
+            self.engine = inspector.target.engine(network)
+
+        def run(self, inputs, outputs):
+            return [np.full_like(x, np.nan) for x in self.engine.run(inputs, outputs)]
+
+    with pytest.raises(flawscope.EngineError, match="not numbers"):
+        pipeline.detect([plate(50)], "it", inspector.calibration, Broken)
+
+
+def strip(serial, length):
+    grain = cv2.GaussianBlur(np.random.default_rng(serial).normal(150, 50, (96, length)), (0, 0), 1.5)
+    return grain.astype(np.uint8)
+
+
+def test_long_images_of_varying_length_are_inspected_to_their_very_ends():
+    inspector = flawscope.Inspector(flawscope.enroll([strip(i, 2000 + 40 * i) for i in range(4)], "strip"))
+    image = strip(9, 2600)
+    assert inspector.inspect(image).verdict == "pass"
+    for x in (14, 1300, 2586):
+        cv2.circle(image, (x, 48), 10, 20, cv2.FILLED)
+    found = sorted(defect.centre[0] for defect in inspector.inspect(image).defects)
+    assert found == pytest.approx([14, 1300, 2586], abs=10)
+
+
+def test_inspecting_needs_no_torch_no_network_and_under_1_gb(inspector, recipe_file, tmp_path):
+    program = """
+import sys
+def refuse(event, args):
+    if event in ("socket.connect", "socket.getaddrinfo", "subprocess.Popen", "os.fork"):
+        print("tried", event, args)
+sys.addaudithook(refuse)
+import flawscope
+print(flawscope.Inspector(sys.argv[1]).inspect(sys.argv[2]).verdict)
+print([name for name in ("torch", "transformers", "huggingface_hub", "openvino_telemetry") if sys.modules.get(name)])
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+    command = [sys.executable, "-c", program, recipe_file, write(tmp_path / "part.png", plate(50, spot=True))]
+    *told, peak_kb = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    assert told == ["reject", "[]"]
+    assert int(peak_kb) * 1024 < 1e9

@@ -1,0 +1,72 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import plate
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flawscope import Inspector, Recipe, RecipeError
+from flawscope.images import encode_png, read_pages
+from flawscope.recipe import Reference, Settings
+
+SETTINGS = Settings(name="plate", preset="fast", false_reject_rate=0.05)
+SMALL = Recipe(SETTINGS, (Reference("a.png", encode_png(plate(0)[:16, :16])),))
+
+
+@given(st.text(min_size=1, max_size=50), st.sampled_from([np.uint8, np.uint16]), st.sampled_from([(), (3,)]))
+def test_a_saved_recipe_comes_back_whole(tmp_path_factory, name, dtype, channels):
+    pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (20, 17, *channels), dtype)
+    recipe = Recipe(SETTINGS.model_copy(update={"name": name}), (Reference(name, encode_png(pixels)),), (name,))
+    path = tmp_path_factory.getbasetemp() / "round.recipe"
+    recipe.save(path)
+    loaded = Recipe.load(path)
+    assert (loaded, loaded.revision) == (recipe, recipe.revision)
+    np.testing.assert_array_equal(read_pages(loaded.references[0].png, name)[0], pixels, strict=True)
+
+
+def test_no_single_damaged_byte_changes_a_recipe_unnoticed(tmp_path):
+    path = tmp_path / "a.recipe"
+    SMALL.save(path)
+    whole = path.read_bytes()
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x55]) + whole[place + 1 :])
+        try:
+            assert Recipe.load(path) == SMALL
+        except RecipeError as error:
+            assert "a.recipe" in str(error)
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.recipe", "w") as archive:
+        archive.writestr("manifest.json", json.dumps({"format": 99}))
+    with pytest.raises(RecipeError, match=r"format 99.*Upgrade"):
+        Recipe.load(tmp_path / "a.recipe")
+
+
+def test_a_zip_bomb_is_refused(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.recipe", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("manifest.json", bytes(40 * 2**20))
+    with pytest.raises(RecipeError, match="unpacks"):
+        Recipe.load(tmp_path / "a.recipe")
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    SMALL.save(tmp_path / "a.recipe")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(RecipeError, match="No space"):
+        Recipe(SETTINGS, ()).save(tmp_path / "a.recipe")
+    assert [Recipe.load(path) for path in tmp_path.iterdir()] == [SMALL]
+
+
+def test_a_stored_recipe_of_format_1_opens_and_inspects():
+    recipe = Recipe.load(Path(__file__).parent / "stored" / "format-1.recipe")
+    assert (recipe.name, recipe.settings.mm_per_px, len(recipe.references)) == ("drawn plate", 0.2, 4)
+    inspector = Inspector(recipe)
+    assert inspector.inspect(plate(50)[::2, ::2]).verdict == "pass"
+    assert inspector.inspect(plate(50, spot=True)[::2, ::2]).verdict != "pass"
