@@ -86,7 +86,7 @@ def test_the_client_has_the_fields_of_the_library():
 
 
 @pytest.mark.parametrize(
-    ("image", "recipe", "kind", "cause"),
+    ("image", "name", "kind", "cause"),
     [
         (b"", "plate", flawscope_client.ImageError, "^The image is empty"),
         (encode_png(plate(50))[:900], "plate", flawscope_client.ImageError, "truncated"),
@@ -97,9 +97,9 @@ def test_the_client_has_the_fields_of_the_library():
     ],
     ids=["empty", "truncated", "shape", "float", "unknown", "broken"],
 )
-def test_a_bad_request_raises_a_typed_error_and_the_next_one_works(client, image, recipe, kind, cause):
+def test_a_bad_request_raises_a_typed_error_and_the_next_one_works(client, image, name, kind, cause):
     with pytest.raises(kind, match=cause):
-        client.inspect(image, recipe)
+        client.inspect(image, name)
     assert client.inspect(plate(50), "plate").verdict == "pass"
 
 
