@@ -2,7 +2,6 @@
 
 import argparse
 import importlib
-import json
 import logging
 import os
 import sys
@@ -14,19 +13,19 @@ from rich.markup import escape
 
 from flawscope.errors import FlawscopeError
 from flawscope.networks import SIGNATURES, Network
-from flawscope.runtimes.graphs import AGREEMENT_FILE, ERROR_FILE, GRAPH_FILE
+from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, GRAPH_FILE, GraphCard, graph_card
 
 
-def export(network: Network, graph: Path, int8_from: Path | None) -> dict[str, float]:
-    """Write the graph, and give its error for each output."""
+def export(network: Network, graph: Path, int8_from: Path | None) -> GraphCard:
     console = Console(stderr=True)
     step = "Quantising" if int8_from else "Exporting"
-    console.print(escape(f"{step} {network.kind} from {network.source.split('@')[0]}. This happens once."))
+    source = Path(network.source).name if Path(network.source).is_absolute() else network.source.partition("@")[0]
+    console.print(escape(f"{step} {network.kind} from {source}. This happens once."), highlight=False)
     if int8_from:
         from .int8 import quantise
 
         with console.status("Calibrating INT8 on generated parts"):
-            return quantise(int8_from, graph)
+            return GraphCard(relative_error=quantise(int8_from, graph, graph_card(network).patch_px))
     from flawscope.weights import fetch
 
     from .graph import write_checked
@@ -47,12 +46,12 @@ def main() -> None:
     warnings.simplefilter("ignore")
     os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # Its checks on data cannot be traced.
     try:
-        errors = export(args.network, args.folder / GRAPH_FILE, args.int8_from)
+        card = export(args.network, args.folder / GRAPH_FILE, args.int8_from)
     except Exception as error:
         cause = str(error) if isinstance(error, FlawscopeError) else f"{type(error).__name__}: {error}"
         (args.folder / ERROR_FILE).write_text(cause, "utf-8")
         sys.exit(1)
-    (args.folder / AGREEMENT_FILE).write_text(json.dumps({"relative_error": errors}))
+    (args.folder / CARD_FILE).write_text(card.model_dump_json())
 
 
 if __name__ == "__main__":

@@ -1,22 +1,31 @@
 """From a torch module to an ONNX file that is shown to agree with the original."""
 
+import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
+from tokenizers import Tokenizer
 
+from flawscope import cache
 from flawscope.arrays import Array
 from flawscope.errors import EngineError
 from flawscope.generated import specimen
 from flawscope.networks import Signature
+from flawscope.runtimes.graphs import TOKENIZER_FILE, GraphCard
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
 _FP32_TOLERANCE = 1e-3
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 Inputs = tuple[torch.Tensor, ...]
+
+
+def relative_error(found: Array, expected: Array) -> float:
+    return float(np.linalg.norm(found - expected) / (np.linalg.norm(expected) + 1e-12))
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,9 @@ class Exportable:
     varying_axes: tuple[tuple[int, ...], ...]  # of each input
     # The network as its makers run it, where `module` rearranges it.
     original: Callable[..., Inputs] | None = None
+    card: GraphCard = field(default_factory=GraphCard)
+    tokenizer: Tokenizer | None = None
+    error: Callable[[Array, Array], float] = relative_error
 
 
 def sample_pixels(count: int, height: int, width: int) -> torch.Tensor:
@@ -34,10 +46,17 @@ def sample_pixels(count: int, height: int, width: int) -> torch.Tensor:
     return torch.from_numpy(np.stack([cv2.resize(specimen(i + 1, 0).image, (width, height)) for i in range(count)]))
 
 
-def relative_error(found: Array, expected: Array) -> float:
-    if found.shape != expected.shape:
-        return float("inf")
-    return float(np.linalg.norm(found - expected) / (np.linalg.norm(expected) + 1e-12))
+def normalised(
+    pixels: torch.Tensor, mean: Sequence[float] = _IMAGENET_MEAN, std: Sequence[float] = _IMAGENET_STD
+) -> torch.Tensor:
+    """uint8 [batch, height, width, 3] to what a network takes."""
+    return ((pixels.float() - 255 * torch.tensor(mean)) / (255 * torch.tensor(std))).permute(0, 3, 1, 2)
+
+
+def digest_of(module: torch.nn.Module) -> str:
+    """Tells weights apart by their values, whatever their source and their names."""
+    each = (hashlib.sha256(weight.half().numpy().tobytes()).hexdigest() for weight in module.parameters())
+    return cache.fingerprint(sorted(each))
 
 
 def require_agreement(errors: dict[str, float], tolerance: float, between: str) -> dict[str, float]:
@@ -51,7 +70,7 @@ def require_agreement(errors: dict[str, float], tolerance: float, between: str) 
 
 
 @torch.no_grad()
-def write_checked(exportable: Exportable, signature: Signature, graph: Path) -> dict[str, float]:
+def write_checked(exportable: Exportable, signature: Signature, graph: Path) -> GraphCard:
     inputs, outputs = ([tensor.name for tensor in side] for side in (signature.inputs, signature.outputs))
     torch.onnx.export(
         exportable.module.eval(),
@@ -70,6 +89,9 @@ def write_checked(exportable: Exportable, signature: Signature, graph: Path) -> 
         found = engine.run({name: x.numpy() for name, x in zip(inputs, example, strict=True)}, outputs)
         expected = (exportable.original or exportable.module)(*example)
         for name, ours, theirs in zip(outputs, found, expected, strict=True):
-            errors[name].append(relative_error(ours, theirs.numpy()))
+            errors[name].append(exportable.error(ours, theirs.numpy()) if ours.shape == theirs.shape else np.inf)
     worst = {name: float(np.max(values)) for name, values in errors.items()}
-    return require_agreement(worst, _FP32_TOLERANCE, "ONNX and torch")
+    require_agreement(worst, _FP32_TOLERANCE, "ONNX and torch")
+    if exportable.tokenizer:
+        exportable.tokenizer.save(str(graph.with_name(TOKENIZER_FILE)))
+    return exportable.card.model_copy(update={"relative_error": worst})

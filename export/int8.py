@@ -13,8 +13,8 @@ from .graph import relative_error, require_agreement
 nncf = import_without_telemetry("nncf")
 
 _CALIBRATION_PARTS, _CHECK_PARTS = range(1000, 1018), range(2000, 2004)
-_TOLERANCE = 0.15
-_SIDE = 448
+_TOLERANCE = 0.2
+_SIDE_PATCHES = 32
 
 
 def _layers_to_quantise(model: onnx.ModelProto) -> set[str]:
@@ -30,10 +30,11 @@ def _layers_to_quantise(model: onnx.ModelProto) -> set[str]:
     return {node.name for node in nodes[second_block:] if node.op_type == "MatMul" and node.input[1] in weights}
 
 
-def quantise(fp32_graph: Path, graph: Path) -> dict[str, float]:
+def quantise(fp32_graph: Path, graph: Path, patch_px: int) -> dict[str, float]:
+    side = _SIDE_PATCHES * patch_px
     model = onnx.load(fp32_graph)
     chosen = _layers_to_quantise(model)
-    images = [{"pixels": specimen(part, 0, flaws=2, size=_SIDE).image[None]} for part in _CALIBRATION_PARTS]
+    images = [{"pixels": specimen(part, 0, flaws=2, size=side).image[None]} for part in _CALIBRATION_PARTS]
     quantised = nncf.quantize(
         model,
         nncf.Dataset(images),
@@ -53,6 +54,6 @@ def quantise(fp32_graph: Path, graph: Path) -> dict[str, float]:
     engines = OnnxRuntimeEngine(graph), OnnxRuntimeEngine(fp32_graph)
     errors = []
     for part in _CHECK_PARTS:
-        unseen = {"pixels": specimen(part, 0, flaws=1, size=_SIDE).image[None]}
-        errors.append(relative_error(*(engine.run(unseen, ["patches"])[0] for engine in engines)))
-    return require_agreement({"patches": sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")
+        unseen = {"pixels": specimen(part, 0, flaws=1, size=side).image[None]}
+        errors.append(relative_error(*(engine.run(unseen, ["stages"])[0] for engine in engines)))
+    return require_agreement({"stages": sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")

@@ -28,7 +28,7 @@ def inspect_files(inspector: Inspector, paths: Sequence[Path], description: str 
             pages = read_pages(path, path.name)
             result = inspector.inspect_pages(pages, path.name)
         except ImageError as error:
-            failed = {"verdict": "error", "score": None, "defects": [], "error": str(error)}
+            failed: dict[str, Any] = {"verdict": "error", "score": None, "defects": [], "error": str(error)}
             yield Outcome(path, {"image": str(path), **failed, **made_by})
         else:
             yield Outcome(path, {"image": str(path), **result.summary()}, result, pages[result.page - 1])

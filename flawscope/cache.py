@@ -26,7 +26,12 @@ def fingerprint(*parts: object) -> str:
 
 def entry(shelf: str, key: str, build: Callable[[Path], object]) -> Path:
     """The entry's folder. If it is missing, `build` fills a folder that then takes its place."""
-    folder = root() / shelf / key
+    return built(root() / shelf / key, build)
+
+
+def built(folder: Path, build: Callable[[Path], object]) -> Path:
+    """As `entry`, anywhere."""
+    key = folder.name
     if folder.is_dir():
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)

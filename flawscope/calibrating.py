@@ -1,124 +1,143 @@
-"""Deriving a calibration from a recipe's good images: the memory bank, and thresholds by leave-one-out."""
+"""Deriving a calibration from a recipe: prompts, the memory bank, and thresholds."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache as memoised
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from flawscope import cache, presets
+from flawscope import cache, heads, presets, remembering, texts
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration, Facts
+from flawscope.errors import EngineError
 from flawscope.images import read_pages
+from flawscope.presets import Preset
 from flawscope.progress import track
 from flawscope.recipe import Recipe, Reference
-from flawscope.runtimes.graphs import graph_key
+from flawscope.runtimes.engine import Engines
+from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
-from flawscope.scoring import Working, describe, raw_map
-from flawscope.stages import copies, frames, memory, verdict, views
+from flawscope.scoring import Knowledge, Working
+from flawscope.stages import frames, verdict
 
-_TILES_ENCODED = 128  # Views are added to the good images until there are about this many tiles.
-_CANDIDATES = 49152  # patches that the bank is chosen from
-_FOLDS = 16  # With more distinct parts than this, several are left out together.
-_PROBE_TILES, _PROBE_VIEWS = 6, 4
-
-Describe = Callable[[int, int, bool], Array]  # image, view, whether views turn -> descriptors
+_CODE = ("calibrating", "calibration", "descriptions", "remembering", "scoring", "texts")
+_FIRST_PRODUCT = 900_000  # past every generated product that training sees
+# Generated products to fit thresholds on, and good specimens of each: with good images, and with none.
+_GENERATED_FEW_SHOT, _GENERATED_ZERO_SHOT = (12, 2), (96, 1)
 
 
 def calibration_folder(recipe: Recipe, target: Target) -> Path:
     """Where the calibration of this recipe for this target is, after deriving it if need be."""
-    preset = presets.resolve(recipe.settings.preset, recipe.settings.networks)
-    graphs = [graph_key(network, target.precision) for network in preset.networks().values()]
-    code = cache.code_digest("flawscope.stages:*.py", "flawscope:calibrat*.py", "flawscope:scoring.py")
-    key = cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
-    return cache.entry("calibrations", f"{recipe.revision}-{key}", lambda at: _derive(recipe, preset, target).save(at))
+    preset = _preset_of(recipe)
+    key = f"{recipe.revision}-{_key(preset, target)}"
+    return cache.entry("calibrations", key, lambda folder: _derive(recipe, preset, target).save(folder))
+
+
+def _key(preset: Preset, target: Target) -> str:
+    graphs = [target.graph_key(network) for network in (preset.text, *preset.inspecting())]
+    code = cache.code_digest(
+        "flawscope.stages:*.py", "flawscope:data/descriptions.toml", *(f"flawscope:{name}.py" for name in _CODE)
+    )
+    return cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
+
+
+def _preset_of(recipe: Recipe) -> Preset:
+    sources = dict(recipe.settings.networks)
+    if head := recipe.head:
+        folder = cache.entry("heads", recipe.revision, lambda at: (at / "head.safetensors").write_bytes(head))
+        sources["head"] = str(folder / "head.safetensors")
+    preset = presets.resolve(recipe.settings.preset, sources)
+    if preset.head and not preset.head.source:
+        preset = preset.model_copy(update={"head": None})
+    if preset.head is None and not recipe.references:
+        raise heads.untrained(preset)
+    return preset
+
+
+def _with_fitting_head(preset: Preset, recipe: Recipe) -> Preset:
+    """The shipped head steps aside for the memory on other backbones. Any other misfit is an error."""
+    if preset.head is None:
+        return preset
+    card = heads.read_card(Path(preset.head.source))
+    if card.encoder_digest == graph_card(preset.encoder).digest and card.text_digest == graph_card(preset.text).digest:
+        return preset
+    if recipe.head or not recipe.references:
+        raise heads.untrained(preset)
+    return preset.model_copy(update={"head": None})
 
 
 def _pixels(reference: Reference) -> Array:
     return read_pages(reference.png, reference.name)[0]
 
 
-def _derive(recipe: Recipe, preset: presets.Preset, target: Target) -> Calibration:
-    engines = memoised(target.engine)
-    engines(preset.encoder)  # An export shows its own progress, and must not run under another bar.
+def _text_knowledge(product: str, own: list[str], preset: Preset, target: Target) -> tuple[list[str], Knowledge]:
+    said, prompts = texts.described(product, own), None
+    caption = texts.caption(preset.detector, said) if preset.detector else None
+    if preset.head:
+        said, prompts = texts.prompt_features(product, said, preset, preset.head, target)
+    return said, Knowledge(prompts=prompts, caption=caption)
+
+
+def _derive(recipe: Recipe, preset: Preset, target: Target) -> Calibration:
+    preset, settings = _with_fitting_head(preset, recipe), recipe.settings
+    for network in preset.inspecting():  # Exports show their own progress, so they must not run under another bar.
+        target.graph_file(network)
+    said, knowledge = _text_knowledge(recipe.name, settings.descriptions, preset, target)
+    engines, patch_px = memoised(target.engine), graph_card(preset.encoder).patch_px
     camera = frames.learn_camera([frames.Frame.of(_pixels(reference)) for reference in recipe.references])
-    images = [
-        Working.of(frames.to_8_bit(_pixels(reference), camera, reference.name, recipe.name), camera, preset)
-        for reference in track(recipe.references, "Reading good images")
-    ]
-    parts = np.array(copies.group_copies([copies.thumbnail(image.pixels) for image in images]))
-
-    def described(image: int, number: int, rotates: bool) -> Array:
-        seen = replace(images[image], pixels=views.view(images[image].pixels, number, rotates=rotates))
-        return np.concatenate(list(describe(seen, preset, engines)))
-
-    rotates = _part_rotates(images, parts, described)
-    candidates, owners = _candidates(images, partial(described, rotates=rotates))
-    basis = memory.principal_axes(candidates)
-
-    scores = np.zeros(len(images))
-    folds = parts % _FOLDS
-    for fold in track(range(folds.max() + 1 if folds.any() else 0), "Leaving each out"):
-        others = memory.remember(candidates[folds[owners] != fold], basis)
-        for i in np.flatnonzero(folds == fold):
-            scores[i] = verdict.image_score(raw_map(images[i], others, preset, engines))
-
-    by_part = np.bincount(parts, scores) / np.bincount(parts)
-    odd_parts = verdict.odd_ones(by_part.tolist()) if len(by_part) >= verdict.MIN_PARTS else []
-    usual, odd = np.delete(by_part, odd_parts), np.isin(parts, odd_parts)
-    if len(usual) >= verdict.MIN_PARTS:
-        thresholds = verdict.from_good_parts(usual.tolist(), recipe.settings.false_reject_rate)
-    else:
-        thresholds = verdict.from_generated_parts(len(usual), recipe.settings.false_reject_rate)
+    parts, scores, usual, odd, rotates = np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0, bool), False
+    if recipe.references:
+        in_8_bits = (frames.to_8_bit(_pixels(each), camera, each.name, recipe.name) for each in recipe.references)
+        images = [Working.of(frame, camera, preset.side_patches, patch_px) for frame in in_8_bits]
+        good = remembering.study(images, preset, engines)
+        parts, rotates = good.parts, good.rotates
+        scores = remembering.left_out_scores(good, knowledge, preset, engines)
+        by_part = np.bincount(parts, scores) / np.bincount(parts)
+        odd_parts = verdict.odd_ones(by_part.tolist())
+        usual, odd = np.delete(by_part, odd_parts), np.isin(parts, odd_parts)
+        knowledge = replace(knowledge, memory=good.memory_without(odd))
+    source = verdict.GOOD_IMAGES
+    if len(usual) < verdict.MIN_PARTS:
+        source, usual = verdict.GENERATED_PARTS, _generated_scores(len(usual), preset, target, engines)
+    if not np.isfinite(usual).all():
+        raise EngineError(f"{target} gave scores that are not numbers for good parts. Try --precision fp32.")
+    thresholds = verdict.fit(usual.tolist(), settings.false_reject_rate, source)
     facts = Facts(
-        settings=recipe.settings,
+        settings=settings,
         revision=recipe.revision,
         preset=preset,
+        patch_px=patch_px,
         target=target,
         camera=camera,
         thresholds=thresholds,
+        descriptions=tuple(said),
         rotates=rotates,
         parts=tuple(parts.tolist()),
         good_scores=tuple(scores / thresholds.reject),
         odd=tuple(np.flatnonzero(odd).tolist()),
     )
-    return Calibration(facts, memory.remember(candidates[~odd[owners]], basis))
+    return Calibration(facts, knowledge)
 
 
-def _candidates(images: Sequence[Working], described: Callable[[int, int], Array]) -> tuple[Array, Array]:
-    """Descriptors from views of every image, and the image that each is from."""
-    each = int(np.clip(_TILES_ENCODED // sum(image.tiling.count for image in images), 1, views.VIEWS))
-    # Images that cannot have every view take turns, so that together they have them all.
-    wanted = [(i, n and 1 + (n + i * (each - 1)) % (views.VIEWS - 1)) for i in range(len(images)) for n in range(each)]
-    if each == 1:
-        wanted = [(i, i % views.VIEWS) for i in range(len(images))]
-    rng = np.random.default_rng(0)
-    quota = max(1, _CANDIDATES // len(wanted))
-    drawn = [rng.permutation(described(*pair))[:quota].copy() for pair in track(wanted, "Learning good parts")]
-    return np.concatenate(drawn), np.repeat([image for image, _ in wanted], [len(some) for some in drawn])
+def _generated_scores(shots: int, preset: Preset, target: Target, engines: Engines) -> Array:
+    """Raw scores of good generated parts, each judged against `shots` others of its product, by these very engines."""
 
+    def build(folder: Path) -> None:
+        from flawscope.generated import specimen
 
-def _part_rotates(images: Sequence[Working], parts: Array, described: Describe) -> bool:
-    """Whether turned views of the other parts explain a part better than tilted ones do."""
-    distinct = np.unique(parts, return_index=True)[1].tolist()
-    if len(distinct) == 1:
-        return True  # Nothing shows how parts arrive, and the next one may well be turned.
-    chosen = distinct[: max(2, _PROBE_TILES // images[0].tiling.count)]
-    upright = [described(i, 0, False) for i in chosen]
-    basis = memory.principal_axes(np.concatenate(upright))
+        _, knowledge = _text_knowledge("part", [], preset, target)
+        patch_px, camera = graph_card(preset.encoder).patch_px, frames.learn_camera([])
+        products, each = _GENERATED_FEW_SHOT if shots else _GENERATED_ZERO_SHOT
+        scores = []
+        for product in track(range(_FIRST_PRODUCT, _FIRST_PRODUCT + products), "Fitting thresholds on generated parts"):
+            drawn = (specimen(product, serial).image for serial in range(each + shots))
+            images = [Working.of(image, camera, preset.side_patches, patch_px) for image in drawn]
+            if shots:
+                good = remembering.study(images[each:], preset, engines)
+                knowledge = replace(knowledge, memory=good.memory_without(np.zeros(shots, bool)))
+            scores += [remembering.raw_score(image, knowledge, preset, engines) for image in images[:each]]
+        np.save(folder / "scores.npy", scores)
 
-    def unexplained(rotates: bool) -> float:
-        seen = [
-            np.concatenate([own, *(described(i, n, rotates) for n in range(1, _PROBE_VIEWS))])
-            for i, own in zip(chosen, upright, strict=True)
-        ]
-        total = 0.0
-        for i, own in enumerate(upright):
-            others = np.concatenate(seen[:i] + seen[i + 1 :])
-            gaps = memory.distances(own, memory.remember(others, basis, size=len(others)))
-            total += float(np.sort(gaps)[-len(gaps) // 20 :].mean())
-        return total
-
-    return unexplained(True) < unexplained(False)
+    scoring = preset.model_copy(update={"sam": None})
+    key = cache.fingerprint(shots, _key(scoring, target), cache.code_digest("flawscope.generated:*.py"))
+    return np.load(cache.entry("generated-scores", key, build) / "scores.npy")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from flawscope.presets import Preset
 from flawscope.recipe import Settings
 from flawscope.runtimes.target import Target
+from flawscope.scoring import Knowledge
 from flawscope.stages.frames import Camera
 from flawscope.stages.memory import Memory
 from flawscope.stages.verdict import Thresholds
@@ -22,9 +23,11 @@ class Facts(BaseModel):
     settings: Settings
     revision: str
     preset: Preset
+    patch_px: int
     target: Target
     camera: Camera
     thresholds: Thresholds
+    descriptions: tuple[str, ...]  # of the abnormal prompts, in order
     rotates: bool
     parts: tuple[int, ...]  # for each good image; near-copies share a number
     good_scores: tuple[float, ...]  # for each good image, by leave-one-out, on the users' scale
@@ -38,16 +41,20 @@ class Facts(BaseModel):
 @dataclass(frozen=True)
 class Calibration:
     facts: Facts
-    memory: Memory
+    knowledge: Knowledge
 
     def save(self, folder: Path) -> None:
         (folder / _FACTS).write_text(self.facts.model_dump_json(), "utf-8")
-        for each in fields(Memory):
-            np.save(folder / f"{each.name}.npy", getattr(self.memory, each.name))
+        for name, value in (
+            vars(self.knowledge) | (vars(self.knowledge.memory) if self.knowledge.memory else {})
+        ).items():
+            if isinstance(value, np.ndarray):
+                np.save(folder / f"{name}.npy", value)
 
     @classmethod
     def load(cls, folder: Path) -> "Calibration":
         facts = Facts.model_validate_json((folder / _FACTS).read_bytes())
         # Mapped, so that all the processes of a server share one copy.
         arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
-        return cls(facts, Memory(**arrays))
+        memory = Memory(*(arrays.pop(each.name) for each in fields(Memory))) if "bank" in arrays else None
+        return cls(facts, Knowledge(memory, **arrays))

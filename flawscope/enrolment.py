@@ -5,11 +5,13 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 from pydantic import ValidationError
 
-from flawscope import defaults, presets, weights
+from flawscope import defaults, heads, presets, weights
+from flawscope import descriptions as description_files
 from flawscope.calibrating import calibration_folder
 from flawscope.calibration import Calibration, Facts
 from flawscope.errors import EnrolmentWarning, ImageError, RecipeError
@@ -27,32 +29,64 @@ def enroll(
     preset: str = defaults.PRESET,
     false_reject_rate: float = defaults.FALSE_REJECT_RATE,
     mm_per_px: float | None = None,
+    descriptions: str | os.PathLike[str] | Sequence[str] = (),
     networks: Mapping[str, str | os.PathLike[str]] | None = None,
     runtime: str | None = None,
     precision: str | None = None,
 ) -> Recipe:
-    """A recipe from paths, folders, encoded bytes or arrays.
+    """A recipe from paths, folders, encoded bytes or arrays. With none it is zero-shot, and `name` should say what
+    the product is. `descriptions` of its defects, a list or a TOML file, add to the built-in ones.
 
     An unreadable image is left out. That, and all else worth knowing, is in `recipe.notes` and is raised as an
     EnrolmentWarning. `runtime` and `precision` choose what is calibrated now; the recipe works with any.
     """
+    target, images = choose(runtime, precision), _listed(good_images)
     sources = {role: os.fspath(source) for role, source in (networks or {}).items()}
-    presets.resolve(preset, sources)
-    target = choose(runtime, precision)
-    pinned = {role: weights.pin(source) for role, source in sources.items()}
+    head = _trained_head(preset, sources, needed=not images)
+    sources = {role: source for role, source in sources.items() if role != "head" or source == presets.OFF}
     try:
         settings = Settings(
-            name=name, preset=preset, networks=pinned, false_reject_rate=false_reject_rate, mm_per_px=mm_per_px
+            name=name,
+            preset=preset,
+            false_reject_rate=false_reject_rate,
+            mm_per_px=mm_per_px,
+            descriptions=_own_descriptions(descriptions, name),
         )
     except ValidationError as error:
         raise RecipeError(f"{explain(error)}.") from None
-    references, notes = _read_references(_listed(good_images), name)
-    recipe = Recipe(settings, tuple(references))
+    references, notes = _read_references(images, name) if images else ([], [])
+    pinned = weights.pin_all(preset, sources, ("encoder", "text", "detector", "sam"))
+    recipe = Recipe(settings.model_copy(update={"networks": pinned}), tuple(references), head=head)
     facts = Calibration.load(calibration_folder(recipe, target)).facts
     notes += _remarks(facts, [reference.name for reference in references])
     for note in notes:
         warnings.warn(note, EnrolmentWarning, stacklevel=2)
     return replace(recipe, notes=tuple(notes))
+
+
+def _trained_head(preset: str, sources: Mapping[str, str], *, needed: bool) -> bytes | None:
+    """The head that the user names or last trained, which the recipe then carries. A shipped head is not copied."""
+    local = {role: str(Path(source).resolve()) if Path(source).exists() else source for role, source in sources.items()}
+    chosen = presets.resolve(preset, local)
+    path = Path(sources.get("head") or heads.latest_trained(chosen))
+    if chosen.head and ("head" in sources or (path.exists() and not heads.is_shipped(chosen))):
+        heads.read_card(path)
+        return path.read_bytes()
+    if needed and not (chosen.head and chosen.head.source):
+        raise heads.untrained(chosen)
+    return None
+
+
+def _own_descriptions(given: str | os.PathLike[str] | Sequence[str], product: str) -> list[str]:
+    if not isinstance(given, str | os.PathLike):
+        return list(given)
+    library = description_files.read(Path(given))
+    if not (found := description_files.matching(library, product)):
+        raise RecipeError(
+            f"{given} has no descriptions for {product!r}; its keys are {list(library)}. "
+            "Add a key whose words are all in the product's name, or the key `any`."
+        )
+    return found
 
 
 def _listed(given: Iterable[Image] | Image) -> list[Image]:
@@ -71,11 +105,11 @@ def _read_references(images: Sequence[Image], recipe: str) -> tuple[list[Referen
     read: list[tuple[Reference, frames.Frame]] = []
     notes: list[str] = []
     for index, image in enumerate(track(images, "Reading good images")):
-        name = name_of(image, f"Image {index + 1}")
+        name = name_of(image, f"Image {index + 1}").encode(errors="backslashreplace").decode()  # Linux names are bytes
         try:
             pages = read_pages(image, name)
         except ImageError as error:
-            notes.append(f"Left out: {error}")
+            notes.append(f"Left out: {error}".encode(errors="backslashreplace").decode())
             continue
         for number, page in enumerate(pages, 1):
             called = name if len(pages) == 1 else f"{name} (page {number})"
@@ -99,6 +133,8 @@ def _odd_sizes(read: Sequence[tuple[Reference, frames.Frame]]) -> list[str]:
 
 
 def _remarks(facts: Facts, names: Sequence[str]) -> list[str]:
+    if not names:
+        return []
     usual = float(np.median(facts.good_scores))
     notes = [
         f"{names[i]} looks unlike the other good images (it scores {facts.good_scores[i]:.2f}; they score about "
@@ -111,7 +147,7 @@ def _remarks(facts: Facts, names: Sequence[str]) -> list[str]:
             f"The {len(names)} images show only {distinct} distinct part{'s' * (distinct > 1)}: near-copies count "
             "once. Photograph different parts."
         )
-    if facts.thresholds.source != "good images":
+    if facts.thresholds.source != verdict.GOOD_IMAGES:
         notes.append(
             f"With fewer than {verdict.MIN_PARTS} distinct good parts, thresholds fitted on generated parts apply. "
             "Enroll 16 for thresholds that fit this product."

@@ -16,6 +16,13 @@ class Finding:
     size_hw: tuple[int, int]
     score: float
     anomaly_map: Array
+    # The rest is only for a page that does not pass.
+    kinds: Array | None = None  # [rows, columns, descriptions]
+    frame: Array | None = None  # uint8, until SAM has encoded it
+    boxes: Array | None = None  # the detector's, in fractions of the image
+    windows: Array | None = None  # [n, 3] squares that SAM encoded: left, top and side in px
+    embeddings: Array | None = None  # one for each window
+    prompts: Array | None = None  # [points, 5]: each one's prompt, window, label, x and y
 
     def to_bytes(self) -> bytes:
         """For the way between two Triton models."""
@@ -27,4 +34,4 @@ class Finding:
     def from_bytes(cls, packed: bytes) -> "Finding":
         arrays = safetensors.load(packed)
         plain = json.loads(arrays.pop(_PLAIN).tobytes())
-        return cls(**arrays | {name: tuple(x) if isinstance(x, list) else x for name, x in plain.items()})
+        return cls(**arrays | plain | {"size_hw": tuple(plain["size_hw"])})

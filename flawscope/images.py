@@ -2,7 +2,6 @@
 
 import io
 import os
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -66,7 +65,9 @@ def read_pages(image: Image, name: str) -> list[Array]:
         try:
             image = Path(image).read_bytes()
         except OSError as error:
-            raise ImageError(f"{image} cannot be read: {error.strerror}. Check the path and its permissions.") from None
+            raise ImageError(
+                f"{error.filename} cannot be read: {error.strerror}. Check the path and its permissions."
+            ) from None
     if isinstance(image, bytes | bytearray | memoryview):
         return [_checked(page, name) for page in _decode(bytes(image), name)]
     if isinstance(image, np.ndarray):
@@ -79,7 +80,10 @@ def _decode(data: bytes, name: str) -> list[Array]:
         raise ImageError(f"{name} is empty (0 bytes). Check that the camera finished writing it.")
     wanted, stated = _pages_in_header(data, name)
     flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-    decoded, pages = cv2.imdecodemulti(np.frombuffer(data, np.uint8), flags, range=(0, stated))
+    try:
+        decoded, pages = cv2.imdecodemulti(np.frombuffer(data, np.uint8), flags, range=(0, stated))
+    except cv2.error:
+        raise _damaged(name) from None
     if not decoded or len(pages) < stated:
         raise _damaged(name)
     return [cv2.cvtColor(pages[i], cv2.COLOR_BGR2RGB) if pages[i].ndim == 3 else pages[i] for i in wanted]
@@ -90,7 +94,9 @@ def _pages_in_header(data: bytes, name: str) -> tuple[list[int], int]:
     too_large = ImageError(f"{name} holds over {MAX_PIXELS:,} pixels or {MAX_PAGES} pages. Send it in smaller pieces.")
     wanted, pixels = [], 0
     try:
-        with warnings.catch_warnings(action="ignore"), PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as header:
+        with PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as header:
+            if header.format in ("PNG", "WEBP") and getattr(header, "is_animated", False):
+                raise ImageError(f"{name} is an animation. Save its frames as files, or as the pages of a TIFF.")
             for page in range(MAX_PAGES + 1):
                 pixels += header.width * header.height
                 if pixels > MAX_PIXELS or page == MAX_PAGES:
@@ -101,6 +107,8 @@ def _pages_in_header(data: bytes, name: str) -> tuple[list[int], int]:
                 if not getattr(tags, "next", 0):  # Only a TIFF has pages: a JPEG's further frames are previews.
                     return wanted or [0], page + 1
                 header.seek(page + 1)
+    except ImageError:
+        raise
     except PIL.Image.DecompressionBombError:
         raise too_large from None
     except PIL.UnidentifiedImageError:

@@ -22,9 +22,9 @@ class Inspector:
         self.target = choose(runtime, precision)
         loaded = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
         self.calibration = Calibration.load(calibration_folder(loaded, self.target))
-        self._engines = cache(self.target.engine)
-        for network in self.calibration.facts.preset.networks().values():
-            self._engines(network)  # A missing engine must fail now, and not on the first part that needs it.
+        self.engines = cache(self.target.engine)
+        for network in self.calibration.facts.preset.inspecting():
+            self.engines(network)  # A missing engine must fail now, and not on the first part that needs it.
 
     def inspect(self, image: Image) -> Result:
         """`image` is a path, encoded bytes, or an RGB or grey array. Raises ImageError if it cannot be inspected."""
@@ -32,5 +32,6 @@ class Inspector:
         return self.inspect_pages(read_pages(image, name), name)
 
     def inspect_pages(self, pages: list[Array], name: str) -> Result:
-        findings = pipeline.detect(pages, name, self.calibration, self._engines)
-        return pipeline.report(findings, self.calibration.facts)
+        findings = pipeline.detect(pages, name, self.calibration, self.engines)
+        facts = self.calibration.facts
+        return pipeline.outline(pipeline.prompt(findings, facts, self.engines), facts, self.engines)

@@ -1,5 +1,6 @@
 """Networks as data: where their weights come from, and the one statement of their tensors."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,7 @@ class Tensor:
     name: str
     dtype: str  # NumPy's name, or "bytes"
     shape: tuple[int, ...]  # -1 varies. A network's tensors have a batch axis before these.
+    optional: bool = False
 
 
 @dataclass(frozen=True)
@@ -22,32 +24,65 @@ class Signature:
     outputs: tuple[Tensor, ...]
 
 
+def _floats(name: str, *shape: int) -> Tensor:
+    return Tensor(name, "float32", shape)
+
+
+_PIXELS = Tensor("pixels", "uint8", (-1, -1, 3))
+_TOKEN_IDS = Tensor("token_ids", "int64", (-1,))
+_STAGES = _floats("stages", -1, -1, -1, -1)  # layers, rows, columns, width
+_EMBEDDING = _floats("embedding", -1, -1, -1)  # width, rows, columns
+
 SIGNATURES = {
-    "dinov2_encoder": Signature(
-        inputs=(Tensor("pixels", "uint8", (-1, -1, 3)),),
-        outputs=(Tensor("patches", "float32", (-1, -1, -1)),),
+    "dinov2_encoder": Signature((_PIXELS,), (_STAGES,)),
+    "clip_encoder": Signature((_PIXELS,), (_STAGES,)),
+    "text_encoder": Signature((_TOKEN_IDS, _floats("learned", -1, -1)), (_floats("features", -1),)),
+    "prompt_tokens": Signature((_floats("product", -1),), (_floats("tokens", 2, -1, -1),)),
+    "adci_head": Signature(
+        (_STAGES, _floats("text", -1, -1)), (_floats("logits", -1, -1), _floats("kinds", -1, -1, -1))
+    ),
+    "grounding_dino": Signature((_PIXELS, _TOKEN_IDS), (_floats("boxes", -1, 4), _floats("confidences", -1))),
+    "sam_encoder": Signature((_PIXELS,), (_EMBEDDING,)),
+    "sam_decoder": Signature(
+        (_EMBEDDING, _floats("points", -1, 2), Tensor("labels", "int64", (-1,))),
+        (_floats("masks", -1, -1, -1), _floats("ious", -1)),
     ),
 }
-QUANTISED = {"dinov2_encoder"}  # The other networks have no INT8 form.
+_QUANTISED = {"dinov2_encoder", "clip_encoder"}
+# Prompts differ by little and are encoded once; the detector's top-k turns small errors into other boxes.
+_ALWAYS_FP32 = {"text_encoder", "prompt_tokens", "grounding_dino"}
 
 
 class Network(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     kind: str  # a key of SIGNATURES, and the name of its export script and its Triton model
-    source: str  # a folder, or a hub id as "owner/name@commit"
-    layers: tuple[int, ...] = ()  # the encoder layers that are used, counted from 1
+    source: str  # an absolute path, or a hub id as "owner/name@commit"
+    layers: tuple[int, ...] = ()  # an encoder's layers that are used, from 1; by default four, evenly spaced
+    side: int = 0  # px, of a network whose input has a fixed size
+
+    def as_kind(self, kind: str) -> "Network":
+        """Another network from the same weights."""
+        return self.model_copy(update={"kind": kind})
+
+    def precision_under(self, precision: str, fastest_float: str) -> str:
+        """What this network runs in when the image encoder runs in `precision`."""
+        if self.kind in _ALWAYS_FP32:
+            return "fp32"
+        return fastest_float if precision == "int8" and self.kind not in _QUANTISED else precision
 
     def fingerprint(self) -> str:
         """Changes whenever the weights do."""
-        return cache.fingerprint(self.model_dump(), _files_of(self.source))
+        return cache.fingerprint(self.model_dump(exclude={"source"}), _identity(self.source))
 
 
-def _files_of(source: str) -> list[tuple[str, int, int]]:
+def _identity(source: str) -> object:
     path = Path(source)
     if not path.is_absolute():
-        return []
+        return source
     if not path.exists():
         raise EngineError(f"The weights at {source} are missing. Put them back there, or enroll again.")
+    if path.suffix == ".safetensors":  # A head is small, and is the same head wherever it lies.
+        return hashlib.sha256(path.read_bytes()).hexdigest()
     files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+    return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]

@@ -1,54 +1,76 @@
 """The way of one image, as the steps that the embedded runner calls in turn and that Triton chains.
 
-detect:  pages -> 8 bits -> tiles -> encoder -> map -> score
-report:  verdict -> outlines and sizes, only for a part that does not pass -> result
+ground:  pages -> Grounding DINO -> boxes                      only in a preset with a detector
+detect:  pages -> tiles -> encoder -> memory, head -> map -> score
+prompt:  regions -> SAM's encoder -> BPPC                      only for a part that does not pass
+outline: SAM's decoder -> mask -> defects, likewise; the result
 """
+
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from flawscope import segmenting
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration, Facts
 from flawscope.errors import EngineError
 from flawscope.finding import Finding
-from flawscope.result import Page, Result
+from flawscope.result import Defect, Page, Result
 from flawscope.runtimes.engine import Engines
-from flawscope.scoring import Working, raw_map
+from flawscope.scoring import Working, find_boxes, raw_map
 from flawscope.stages import frames, regions, verdict
 
 
-def detect(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> list[Finding]:
-    facts = calibration.facts
+def ground(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> list[Array]:
+    facts, knowledge = calibration.facts, calibration.knowledge
+    return [find_boxes(working, knowledge, facts.preset, engines) for _, working in _frames(pages, name, facts)]
+
+
+def detect(
+    pages: list[Array], name: str, calibration: Calibration, engines: Engines, grounded: Sequence[Array] | None = None
+) -> list[Finding]:
+    """Without the boxes from `ground`, it finds them itself."""
+    facts, knowledge = calibration.facts, calibration.knowledge
     findings = []
-    for number, page in enumerate(pages, 1):
-        called = name if len(pages) == 1 else f"Page {number} of {name}"
-        frame = frames.to_8_bit(page, facts.camera, called, facts.settings.name)
-        working = Working.of(frame, facts.camera, facts.preset)
-        heat = raw_map(working, calibration.memory, facts.preset, engines) / np.float32(facts.thresholds.reject)
-        if not np.isfinite(heat).all():
-            raise EngineError(f"{facts.target} gave scores that are not numbers for {called}. Try --precision fp32.")
-        findings.append(Finding((page.shape[0], page.shape[1]), verdict.image_score(heat), regions.smooth_map(heat)))
+    for i, (frame, working) in enumerate(_frames(pages, name, facts)):
+        boxes = find_boxes(working, knowledge, facts.preset, engines) if grounded is None else grounded[i]
+        raw, kinds = raw_map(working, boxes, knowledge, facts.preset, engines)
+        anomaly_map = raw / np.float32(facts.thresholds.reject)
+        if not np.isfinite(anomaly_map).all():
+            raise EngineError(f"{facts.target} gave scores that are not numbers for {name}. Try --precision fp32.")
+        score, size_hw = verdict.image_score(anomaly_map), (frame.shape[0], frame.shape[1])
+        if verdict.decide(score, facts.thresholds) == "pass":
+            findings.append(Finding(size_hw, score, anomaly_map))
+        else:
+            findings.append(Finding(size_hw, score, anomaly_map, kinds, frame if facts.preset.sam else None, boxes))
     return findings
 
 
-def report(findings: list[Finding], facts: Facts) -> Result:
+def prompt(findings: list[Finding], facts: Facts, engines: Engines) -> list[Finding]:
+    return [segmenting.with_prompts(finding, facts, engines) for finding in findings]
+
+
+def outline(findings: list[Finding], facts: Facts, engines: Engines) -> Result:
     worst = max(range(len(findings)), key=lambda i: findings[i].score)
     pages = []
     for i, finding in enumerate(findings):
         decision = verdict.decide(finding.score, facts.thresholds)
-        mask, defects = np.zeros(finding.size_hw, bool), ()
+        mask, anomaly_map = np.zeros(finding.size_hw, bool), finding.anomaly_map
+        defects: tuple[Defect, ...] = ()
         if decision != "pass":
-            level = min(facts.thresholds.review, float(finding.anomaly_map.max()))
-            mask = regions.to_mask(regions.outline_margin(finding.anomaly_map, level), finding.size_hw)
-            defects = regions.measure(mask, finding.anomaly_map, _mm_per_px(finding, facts))
+            mask, anomaly_map = segmenting.segment(finding, facts, engines)
+            defects = regions.measure(
+                mask, finding.anomaly_map, _mm_per_px(finding, facts), finding.kinds, facts.descriptions
+            )
         pages.append(Page(i + 1, decision, finding.score, defects))
         if i == worst:
-            worst_mask = mask
+            worst_mask, worst_map = mask, anomaly_map
     return Result(
         verdict=pages[worst].verdict,
         score=pages[worst].score,
         defects=pages[worst].defects,
         mask=worst_mask,
-        anomaly_map=findings[worst].anomaly_map,
+        anomaly_map=worst_map,
         width=worst_mask.shape[1],
         height=worst_mask.shape[0],
         review_threshold=facts.thresholds.review,
@@ -57,6 +79,15 @@ def report(findings: list[Finding], facts: Facts) -> Result:
         pages=tuple(pages) if len(pages) > 1 else (),
         **facts.made_by(),
     )
+
+
+def _frames(pages: list[Array], name: str, facts: Facts) -> Iterator[tuple[Array, Working]]:
+    for number, page in enumerate(pages, 1):
+        called = name if len(pages) == 1 else f"{name}, page {number},"
+        frame = frames.to_8_bit(page, facts.camera, called, facts.settings.name)
+        if not facts.parts:
+            frames.require_content(frame, called)
+        yield frame, Working.of(frame, facts.camera, facts.preset.side_patches, facts.patch_px)
 
 
 def _mm_per_px(finding: Finding, facts: Facts) -> float | None:

@@ -13,11 +13,12 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from flawscope import cache
+from flawscope.descriptions import MAX_DESCRIPTIONS, MAX_LENGTH
 from flawscope.errors import RecipeError
 from flawscope.files import replacing
 
 FORMAT = 1
-_MANIFEST = "manifest.json"
+_MANIFEST, _HEAD = "manifest.json", "head.safetensors"
 _MAX_MANIFEST_BYTES = 16 * 2**20
 _MAX_RATE = 0.5
 
@@ -32,6 +33,7 @@ class Settings(BaseModel):
     networks: dict[str, str] = {}  # sources that replace the preset's, by role
     false_reject_rate: Annotated[float, Field(gt=0, le=_MAX_RATE)]
     mm_per_px: Annotated[float, Field(gt=0)] | None = None
+    descriptions: Annotated[list[Annotated[str, Field(max_length=MAX_LENGTH)]], Field(max_length=MAX_DESCRIPTIONS)] = []
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class _Manifest(BaseModel):
     settings: Settings
     references: list[_Entry]
     notes: list[str]
+    head_sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Recipe:
     settings: Settings
     references: tuple[Reference, ...]
     notes: tuple[str, ...] = ()  # what enrolment had to say about the images
+    head: bytes | None = field(default=None, repr=False)  # a head that the user trained, as safetensors
 
     @property
     def name(self) -> str:
@@ -74,16 +78,20 @@ class Recipe:
     def revision(self) -> str:
         """Changes with anything that can change a result."""
         chosen = self.settings.model_dump(exclude_defaults=True)
-        return cache.fingerprint(chosen, [reference.sha256 for reference in self.references])[:12]
+        return cache.fingerprint(chosen, [reference.sha256 for reference in self.references], _sha256(self.head))[:12]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         entries = [_Entry(name=reference.name, sha256=reference.sha256) for reference in self.references]
-        manifest = _Manifest(format=1, settings=self.settings, references=entries, notes=list(self.notes))
+        manifest = _Manifest(
+            format=1, settings=self.settings, references=entries, notes=list(self.notes), head_sha256=_sha256(self.head)
+        )
         try:
             with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
                 archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest.model_dump_json(indent=2))
                 for index, reference in enumerate(self.references):
                     archive.writestr(zipfile.ZipInfo(_member(index)), reference.png)
+                if self.head:
+                    archive.writestr(zipfile.ZipInfo(_HEAD), self.head)
         except OSError as error:
             raise RecipeError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
@@ -110,6 +118,10 @@ def explain(error: ValidationError) -> str:
     return f"{'.'.join(map(str, first['loc']))} is {first['input']!r:.60}: {first['msg'].lower()}"
 
 
+def _sha256(data: bytes | None) -> str | None:
+    return hashlib.sha256(data).hexdigest() if data else None
+
+
 def _member(index: int) -> str:
     return f"good/{index:05d}.png"
 
@@ -126,4 +138,7 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Recipe:
     for reference, entry in zip(references, manifest.references, strict=True):
         if reference.sha256 != entry.sha256:
             raise ValueError(f"its copy of {entry.name} has changed")
-    return Recipe(manifest.settings, references, tuple(manifest.notes))
+    head = archive.read(_HEAD) if manifest.head_sha256 else None
+    if _sha256(head) != manifest.head_sha256:
+        raise ValueError("its head has changed")
+    return Recipe(manifest.settings, references, tuple(manifest.notes), head)

@@ -1,17 +1,21 @@
 """Weights from a model hub or a folder. Only export and training come here."""
 
+import json
 import re
 import sys
+from collections.abc import Collection, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from flawscope import presets
 from flawscope.errors import EngineError
 from flawscope.privacy import import_without_telemetry
 
 _COMMIT = re.compile(r".+@[0-9a-f]{40}")
 
 
-def fetch(source: str, patterns: tuple[str, ...] = ("*.json", "*.safetensors", "*.model", "*.txt")) -> Path:
+def fetch(source: str, *, with_weights: bool = True) -> Path:
     """The local path of a network's source, downloaded if it is a hub id."""
     if Path(source).is_absolute():
         return Path(source)
@@ -20,7 +24,11 @@ def fetch(source: str, patterns: tuple[str, ...] = ("*.json", "*.safetensors", "
         import_without_telemetry("huggingface_hub.utils").disable_progress_bars()
     repository, _, revision = source.partition("@")
     try:
-        return Path(hub.snapshot_download(repository, revision=revision or None, allow_patterns=list(patterns)))
+        download = partial(hub.snapshot_download, repository, revision=revision or None)
+        folder = Path(download(allow_patterns=["*.json", *["*.safetensors"] * with_weights], ignore_patterns=["*/*"]))
+        if with_weights and not any(folder.glob("*.safetensors")):
+            download(allow_patterns=["pytorch_model*.bin"])  # transformers reads these without running their code
+        return folder
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.
         reason = str(error).strip().partition("\n")[0]
         raise EngineError(
@@ -37,17 +45,35 @@ def pin(source: str) -> str:
         raise EngineError(f"There are no weights at {source}. Check the path.")
     if _COMMIT.fullmatch(source):
         return source
-    return f"{source.partition('@')[0]}@{fetch(source, ('config.json',)).name}"
+    return f"{source.partition('@')[0]}@{fetch(source, with_weights=False).name}"
 
 
-def load_pretrained(model_class: Any, folder: Path, **options: Any) -> Any:
-    """A frozen transformers model. One that the folder does not fill is an error, where transformers only warns."""
+def pin_all(preset: str, sources: Mapping[str, str], roles: Collection[str]) -> dict[str, str]:
+    """The user's sources, with those of `roles` pinned, and with the preset's own where it does not pin them."""
+    networks = presets.resolve(preset, sources).roles()
+    pinned = {role: pin(networks[role].source) for role in roles if role in networks}
+    own = {role: network.source for role, network in presets.PRESETS[preset].roles().items()}
+    return {role: source for role, source in {**sources, **pinned}.items() if source != own[role]}
+
+
+def clip_family(folder: Path) -> str:
+    config = folder / "config.json"
+    family = json.loads(config.read_bytes()).get("model_type") if config.exists() else None
+    if family not in ("clip", "siglip"):
+        raise EngineError(f"{folder} holds {family or 'no model'}. Name a CLIP or SigLIP model in transformers' form.")
+    return family
+
+
+def load_pretrained(model_class: Any, folder: Path, state: dict[str, Any] | None = None, **options: Any) -> Any:
+    """A frozen model from a folder, or from `state` read from a file. transformers only warns of missing weights."""
     import torch
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     logging.set_verbosity_error()
-    model, loading = model_class.from_pretrained(folder, dtype=torch.float32, output_loading_info=True, **options)
+    model, loading = model_class.from_pretrained(
+        None if state else folder, state_dict=state, dtype=torch.float32, output_loading_info=True, **options
+    )
     if loading["missing_keys"]:
         raise EngineError(
             f"{folder} does not hold a {model_class.__name__}: it lacks {min(loading['missing_keys'])}. "

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
 from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 
 from flawscope.images import encode_png
 from flawscope_client import Client
@@ -58,7 +60,13 @@ def serving(recipes, *options):
     """The real `flawscope serve` on loopback. Yields its process, with `address` and `ports` added."""
     ports = free_ports(3)
     named = [f"--{name}-port={port}" for name, port in zip(("grpc", "http", "metrics"), ports, strict=True)]
-    server = subprocess.Popen([BIN / "flawscope", "serve", recipes, *named, *options])
+    with started([BIN / "flawscope", "serve", recipes, *named, *options], ports) as server:
+        yield server
+
+
+@contextmanager
+def started(command, ports):
+    server = subprocess.Popen(command)
     server.address, server.ports = f"127.0.0.1:{ports[0]}", ports
     try:
         deadline = time.monotonic() + 600
@@ -70,3 +78,13 @@ def serving(recipes, *options):
     finally:
         server.terminate()
         server.wait(30)
+
+
+def assert_same(served, embedded):
+    assert served.verdict == embedded.verdict
+    assert served.score == pytest.approx(embedded.score, abs=1e-3)
+    np.testing.assert_array_equal(served.mask, embedded.mask, strict=True)
+    np.testing.assert_allclose(served.anomaly_map, embedded.anomaly_map, atol=1e-3)
+    for ours, theirs in zip(served.defects, embedded.defects, strict=True):
+        assert asdict(ours) == asdict(theirs) | {"score": pytest.approx(theirs.score, abs=1e-3)}
+    assert (served.revision, served.precision, served.page) == (embedded.revision, embedded.precision, embedded.page)

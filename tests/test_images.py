@@ -38,6 +38,12 @@ def test_a_tiff_cut_anywhere_never_loses_a_page_unnoticed():
     assert refused > 0.9 * len(whole)
 
 
+def test_an_animation_is_refused_since_only_its_first_frame_would_be_seen():
+    frames = [Image.new("L", (16, 16), level) for level in (10, 200)]
+    with pytest.raises(ImageError, match="animation"):
+        read_pages(encoded(frames[0], "PNG", save_all=True, append_images=frames[1:]), "it")
+
+
 def test_a_tiffs_thumbnail_is_not_taken_for_a_page():
     thumbnail = Image.new("L", (16, 16))
     thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
@@ -74,7 +80,7 @@ def test_what_is_no_image_gets_an_error_that_names_the_cause(image, cause):
 @given(st.sampled_from(["PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM"]), st.integers(0, 200), st.integers(0, 255))
 def test_a_damaged_header_gives_pixels_or_an_image_error(kind, place, value):
     data = bytearray(encoded(Image.fromarray(plate(0)[:48, :64]), kind))
-    data[place] = value
+    data[place % len(data)] = value
     try:
         pages = read_pages(bytes(data), "it")
     except ImageError as error:

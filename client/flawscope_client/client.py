@@ -10,12 +10,14 @@ from flawscope_client import errors, wire
 from flawscope_client.result import Result
 
 TIMEOUT = 30.0
+ENSEMBLE = "inspect"  # serves recipes of every preset
 
 
 class _Connection:
-    def __init__(self, address: str, timeout: float) -> None:
+    def __init__(self, address: str, timeout: float, ensemble: str) -> None:
         self.address = address
         self.timeout = timeout
+        self.ensemble = ensemble
         self._seconds(None)
 
     def _seconds(self, timeout: float | None) -> float:
@@ -29,20 +31,20 @@ class _Connection:
 class Client(_Connection):
     """A connection to `flawscope serve`. Threads may share it. Timeouts are in seconds."""
 
-    def __init__(self, address: str = "localhost:8001", timeout: float = TIMEOUT) -> None:
-        super().__init__(address, timeout)
+    def __init__(self, address: str = "localhost:8001", timeout: float = TIMEOUT, *, ensemble: str = ENSEMBLE) -> None:
+        super().__init__(address, timeout, ensemble)
         self._triton = tritonclient.grpc.InferenceServerClient(address, channel_args=wire.CHANNEL_OPTIONS)
 
     def inspect(self, image: wire.Image, recipe: str, *, timeout: float | None = None) -> Result:
         """`image` is a path, encoded bytes, or an RGB or grey array. Raises a ClientError if there is no verdict."""
         seconds = self._seconds(timeout)
         with wire.typed_errors(self.address, seconds):
-            return wire.result(self._triton.infer(wire.ENSEMBLE, wire.request(image, recipe), client_timeout=seconds))
+            return wire.result(self._triton.infer(self.ensemble, wire.request(image, recipe), client_timeout=seconds))
 
     def is_ready(self) -> bool:
         try:
             with wire.typed_errors(self.address, self.timeout):
-                return self._triton.is_model_ready(wire.ENSEMBLE, client_timeout=self.timeout)
+                return self._triton.is_model_ready(self.ensemble, client_timeout=self.timeout)
         except errors.ClientError:
             return False
 
@@ -59,20 +61,20 @@ class Client(_Connection):
 class AsyncClient(_Connection):
     """`Client` for asyncio. Make it inside the event loop that uses it."""
 
-    def __init__(self, address: str = "localhost:8001", timeout: float = TIMEOUT) -> None:
-        super().__init__(address, timeout)
+    def __init__(self, address: str = "localhost:8001", timeout: float = TIMEOUT, *, ensemble: str = ENSEMBLE) -> None:
+        super().__init__(address, timeout, ensemble)
         self._triton = tritonclient.grpc.aio.InferenceServerClient(address, channel_args=wire.CHANNEL_OPTIONS)
 
     async def inspect(self, image: wire.Image, recipe: str, *, timeout: float | None = None) -> Result:
         seconds = self._seconds(timeout)
         inputs = await asyncio.to_thread(wire.request, image, recipe)  # It may read a file.
         with wire.typed_errors(self.address, seconds):
-            return wire.result(await self._triton.infer(wire.ENSEMBLE, inputs, client_timeout=seconds))
+            return wire.result(await self._triton.infer(self.ensemble, inputs, client_timeout=seconds))
 
     async def is_ready(self) -> bool:
         try:
             with wire.typed_errors(self.address, self.timeout):
-                return await self._triton.is_model_ready(wire.ENSEMBLE, client_timeout=self.timeout)
+                return await self._triton.is_model_ready(self.ensemble, client_timeout=self.timeout)
         except errors.ClientError:
             return False
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,7 +18,6 @@ from flawscope_client.result import Result, from_report
 
 Image = str | os.PathLike[str] | bytes | NDArray[Any]
 
-ENSEMBLE = "inspect"
 _MAX_BYTES = 2**31 - 2**10
 CHANNEL_OPTIONS = [
     ("grpc.max_send_message_length", 2**31 - 1),
@@ -47,7 +47,7 @@ def typed_errors(address: str, timeout: float) -> Iterator[None]:
         yield
     except InferenceServerException as error:
         status = str(error.status()).removeprefix("StatusCode.")
-        message = error.message().removeprefix(f"in ensemble '{ENSEMBLE}', ")
+        message = re.sub(r"^in ensemble '\w+', ", "", error.message())
         if status == "DEADLINE_EXCEEDED":
             raise errors.TimedOutError(f"{address} gave no answer in {timeout:g} s. Check its load.") from None
         if status == "UNAVAILABLE":

@@ -3,10 +3,11 @@
 import os
 import sys
 import traceback
+import warnings
 
 import typer
 
-from flawscope.cli import demo, enroll, evaluate, inspect, serve
+from flawscope.cli import demo, enroll, evaluate, inspect, serve, train
 from flawscope.cli.console import say
 from flawscope.errors import FlawscopeError
 
@@ -16,13 +17,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (enroll.enroll, inspect.inspect, evaluate.evaluate, serve.serve, demo.demo):
+for command in (enroll.enroll, inspect.inspect, evaluate.evaluate, serve.serve, train.train, demo.demo):
     app.command()(command)
 
 
 def main() -> None:
     """Every fault exits with 2, since 1 means that a part did not pass."""
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # A damaged file gets our message, not the decoder's.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

@@ -17,11 +17,12 @@ def enroll(
     preset: options.Preset = defaults.PRESET,
     false_reject_rate: options.FalseRejectRate = defaults.FALSE_REJECT_RATE,
     mm_per_px: Annotated[float | None, typer.Option(help="The size of a pixel, to measure defects in mm.")] = None,
+    descriptions: options.Descriptions = None,
     networks: options.Networks = None,
     runtime: options.Runtime = None,
     precision: options.Precision = None,
 ) -> None:
-    """Make a recipe from images of good parts."""
+    """Make a recipe from images of good parts. With none it is zero-shot, and works from the product's name."""
     if out is None:
         if not name or Path(name).name != name:
             raise typer.BadParameter("Give --out FILE, or a --name that can be a file's name.")
@@ -35,6 +36,7 @@ def enroll(
             preset=preset,
             false_reject_rate=false_reject_rate,
             mm_per_px=mm_per_px,
+            descriptions=descriptions or (),
             networks=options.network_sources(networks),
             runtime=runtime,
             precision=precision,
@@ -42,7 +44,8 @@ def enroll(
     for note in recipe.notes:
         say(note, "yellow")
     recipe.save(out)
-    say(f'Enrolled "{recipe.name}" from {len(recipe.references)} good images: {out} (revision {recipe.revision})')
+    how = f"from {len(recipe.references)} good images" if recipe.references else "zero-shot, with no good images"
+    say(f'Enrolled "{recipe.name}" {how}: {out} (revision {recipe.revision})')
 
 
 def _is_replaceable(path: Path) -> bool:

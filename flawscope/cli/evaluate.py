@@ -35,6 +35,7 @@ def evaluate(
     as_json: options.Json = False,
     preset: options.Preset = defaults.PRESET,
     false_reject_rate: options.FalseRejectRate = defaults.FALSE_REJECT_RATE,
+    descriptions: options.Descriptions = None,
     networks: options.Networks = None,
     runtime: options.Runtime = None,
     precision: options.Precision = None,
@@ -44,13 +45,14 @@ def evaluate(
     from flawscope.evaluation.protocol import mean_figures
 
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_: say(str(message), "yellow")  # type: ignore[assignment]
+        warnings.showwarning = lambda message, *_: say(str(message), "yellow")
         evaluations = flawscope.evaluate(
             folder,
             shots,
             recipe=flawscope.Recipe.load(recipe) if recipe else None,
             preset=preset,
             false_reject_rate=false_reject_rate,
+            descriptions=descriptions or (),
             networks=options.network_sources(networks),
             runtime=runtime,
             precision=precision,

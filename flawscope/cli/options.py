@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -17,12 +18,16 @@ Preset = Annotated[str, typer.Option(help="Which networks and stages to use.")]
 Networks = Annotated[
     list[str] | None,
     typer.Option(
-        "--network", metavar="ROLE=SOURCE", help="Other weights: a hub id or a local path.", rich_help_panel=_ENGINE
+        "--network",
+        metavar="ROLE=SOURCE",
+        help="Other weights for encoder, text, head, detector or sam: a hub id, a local path, or none.",
+        rich_help_panel=_ENGINE,
     ),
 ]
 FalseRejectRate = Annotated[
     float, typer.Option(help="The share of good parts that may fail to pass: 0.05 is 5%. Lower lets more defects by.")
 ]
+Descriptions = Annotated[Path | None, typer.Option(help="A TOML file of your own descriptions of defects.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines instead of a table.")]
 
 

@@ -20,6 +20,9 @@ def serve(
 ) -> None:
     """Serve recipes through NVIDIA Triton, on loopback, until interrupted."""
     from flawscope.runtimes.target import choose
+    from flawscope.serving.installation import find_triton
+
+    find_triton()  # before the imports that need the same extra
     from flawscope.serving.server import Ports, run_server
 
     run_server(recipes, Ports(grpc_port, http_port, metrics_port), choose(runtime, precision), say)

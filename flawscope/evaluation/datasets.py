@@ -114,12 +114,13 @@ def _official_split(category: Category, folder: Path) -> Category:
 
 def _samples(good: list[Path], bad: list[Path], masks: Path | None) -> tuple[Sample, ...]:
     samples = [Sample(image, None) for image in find_images(good)]
+    every_mask = find_images([masks] if masks else [])
     for folder in bad:
         files = find_images([folder])
-        beside = [path for path in files if _key(path) != path.stem]
-        own = _child(masks, folder.name.lower())
-        masks_of = _mask_finder(beside + find_images([own or masks] if masks else []))  # type: ignore[list-item]
-        samples += [Sample(image, image.parent.name, masks_of(image)) for image in files if image not in set(beside)]
+        beside = {path for path in files if _key(path) != path.stem}
+        theirs = set(find_images(_named(masks, [other.name.lower() for other in bad if other != folder])))
+        masks_of = _mask_finder(sorted(beside) + [mask for mask in every_mask if mask not in theirs])
+        samples += [Sample(image, image.parent.name, masks_of(image)) for image in files if image not in beside]
     return tuple(sorted(samples, key=lambda sample: sample.image))
 
 

@@ -27,6 +27,11 @@ def ranking(
     }
 
 
+def overlap(mask: Array, truth: Array) -> float:
+    """Intersection over union."""
+    return np.count_nonzero(mask & truth) / max(1, np.count_nonzero(mask | truth))
+
+
 class PixelTally:
     """Histograms of pixel scores, so that memory does not grow with the number of images."""
 

@@ -14,7 +14,7 @@ from flawscope.batch import inspect_files
 from flawscope.enrolment import enroll
 from flawscope.errors import DatasetError, EnrolmentWarning
 from flawscope.evaluation.datasets import Category, Sample, find_categories
-from flawscope.evaluation.metrics import PixelTally, ranking
+from flawscope.evaluation.metrics import PixelTally, overlap, ranking
 from flawscope.inspector import Inspector
 from flawscope.recipe import Recipe
 
@@ -76,7 +76,7 @@ def score(category: Category, tests: Sequence[Sample], recipe: Recipe, inspector
         if truth is not None:
             pixels.add(result.anomaly_map, truth)
         if truth is not None and sample.defective:
-            overlaps.append(np.count_nonzero(truth & result.mask) / max(1, np.count_nonzero(truth | result.mask)))
+            overlaps.append(overlap(result.mask, truth))
     if not scored:
         raise DatasetError(" ".join([f"{category.name} has no test image that could be inspected.", *errors[:1]]))
     defective, scores, passed = (np.array(column) for column in zip(*scored, strict=True))

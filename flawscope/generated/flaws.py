@@ -1,7 +1,7 @@
 """Ways to damage a part. Each gives the damaged layers, and where they were touched (0 to 1)."""
 
 from collections.abc import Callable
-from dataclasses import astuple, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -113,7 +113,7 @@ def hole(rng: Generator, part: Layers) -> Damage:
 
 def stain(rng: Generator, part: Layers) -> Damage:
     size = len(part.alpha)
-    soaked = blur(_patch(rng, part, _on_face(rng, part), 0.012, 0.14), size * log_uniform(rng, 0.001, 0.015))
+    soaked = blur(_patch(rng, part, _on_face(rng, part), 0.012, 0.24), size * log_uniform(rng, 0.001, 0.015))
     soaked *= step(fractal(rng, size, rng.uniform(15, 70)) + pick(rng, [0.5, 1.5, 4]), 2)
     rust = np.array([0.45, 0.22, 0.08], np.float32)
     tint = pick(rng, [any_colour(rng), part.colour * any_colour(rng), part.colour * 0.5, rust, part.colour + 0.3])
@@ -123,7 +123,7 @@ def stain(rng: Generator, part: Layers) -> Damage:
 
 def contamination(rng: Generator, part: Layers) -> Damage:
     size = len(part.alpha)
-    cover = _patch(rng, part, _on_face(rng, part), 0.006, 0.11, angular=rng.random() < 0.4)
+    cover = _patch(rng, part, _on_face(rng, part), 0.008, 0.16, angular=rng.random() < 0.4)
     lump = blur(np.sqrt(depth_inside(cover)), 1) * rng.uniform(0.5, 4) * (1 + 0.2 * noise(rng, size, 40))
     matter = pick(rng, SOLIDS + SHEETS[:-1])(rng, rng, size)
     covered = part.coated(matter, cover * pick(rng, [1, 1, 0.7, 0.35]))
@@ -144,7 +144,7 @@ def fibre(rng: Generator, part: Layers) -> Damage:
 def chip(rng: Generator, part: Layers) -> Damage:
     """A flake broken off, mostly at an edge, leaving a shell-shaped fracture."""
     size, centre = len(part.alpha), pick(rng, [_on_edge, _on_edge, _on_face])(rng, part)
-    radius = size * log_uniform(rng, 0.012, 0.14)
+    radius = size * log_uniform(rng, 0.012, 0.19)
     fracture = blob(rng, size, centre, radius, angular=rng.random() < 0.6)
     broken = _bared(rng, part, fracture, rng.uniform(1, 6))
     facets = np.abs(noise(rng, size, 1.5 * size / radius)) * radius * rng.uniform(0.05, 0.4)
@@ -162,19 +162,19 @@ def burr(rng: Generator, part: Layers) -> Damage:
 def deformation(rng: Generator, part: Layers) -> Damage:
     """Material pushed aside: a bent edge, a crushed thread, a pulled weave."""
     size, centre = len(part.alpha), pick(rng, [_on_edge, _on_edge, _on_face])(rng, part)
-    radius = size * log_uniform(rng, 0.02, 0.09)
+    radius = size * log_uniform(rng, 0.02, 0.14)
     reach = blur(blob(rng, size, centre, radius), radius * 0.3)
     y, x = np.mgrid[:size, :size].astype(np.float32)
     for axis in (x, y):
         axis += reach * radius * (rng.normal(0, 0.35) + 0.2 * noise(rng, size, size / radius))
-    warped = Layers(*(cv2.remap(f, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for f in astuple(part)))
+    warped = Layers(*(cv2.remap(f, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT) for f in vars(part).values()))
     return warped, step(reach - 0.25, 0.1)
 
 
 def abrasion(rng: Generator, part: Layers) -> Damage:
     """The finish rubbed off, and with it any fine relief such as a thread's crest."""
     size = len(part.alpha)
-    worn = _patch(rng, part, _on_face(rng, part), 0.012, 0.1)
+    worn = _patch(rng, part, _on_face(rng, part), 0.012, 0.22)
     worn *= step(noise(rng, size, *rng.permutation([rng.uniform(15, 90), 130])) + rng.uniform(0.2, 2.5), 1)
     flattened = part.relief + (blur(part.relief, size * 0.012) - part.relief) * blur(worn, 1)
     return _bared(rng, replace(part, relief=flattened), worn, rng.uniform(0, 1)), worn

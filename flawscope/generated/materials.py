@@ -149,9 +149,15 @@ def lettering(design: Generator, size: int, centre_xy: tuple[float, float], widt
     alphabet = pick(design, ["0123456789", "ABCDEFGHKLMNPRSTUVXZ0123456789-", "abcdefghiklmnoprstuvz"])
     lines, letters = pick(design, [1, 1, 1, 2, 3]), int(design.integers(2, 10))
     scale = width * size / (20 * letters)
+    font |= pick(design, [0, 0, cv2.FONT_ITALIC])
+    weight = max(1, round(scale * design.uniform(1.5, 4)))
     for line in range(lines):
         text = "".join(pick(design, alphabet) for _ in range(letters))
         x, y = (centre_xy[0] + 0.5 - width / 2) * size, (centre_xy[1] + 0.5) * size
         origin = (round(x), round(y + scale * (10 + 32 * (line - (lines - 1) / 2))))
-        cv2.putText(canvas, text, origin, font, scale, (255,), max(1, round(scale * 2.5)), cv2.LINE_AA)
+        cv2.putText(canvas, text, origin, font, scale, (255,), weight, cv2.LINE_AA)
+    for _ in range(pick(design, [0, 0, 1, 2, 3])):  # a logo, of arcs beside the text
+        axes, turn = np.rint(design.uniform(6, 24, 2) * scale).astype(int).tolist(), design.uniform(0, 360)
+        beside = (round(x - 16 * scale), round(y))
+        cv2.ellipse(canvas, beside, axes, turn, 0, design.uniform(100, 360), (255,), weight, cv2.LINE_AA)
     return canvas.astype(np.float32) / 255

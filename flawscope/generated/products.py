@@ -41,8 +41,10 @@ def _marked(layers: Layers, design: Generator, unit: Generator, centre_xy: tuple
     text = lettering(design, len(layers.alpha), (x, y), width)
     if design.random() < 0.25:
         return replace(layers, relief=layers.relief + blur(text, 1.2) * design.uniform(-3, 3))
-    wear = step(noise(unit, len(text), 150) + design.uniform(1.5, 4), 1.5)
-    return replace(layers, ink=np.maximum(layers.ink, text * wear))
+    wear = step(noise(unit, len(text), 150) + design.uniform(1.2, 4), 1.5)
+    return replace(
+        layers, ink=np.maximum(layers.ink, blur(text, design.uniform(0.1, 1)) * wear * design.uniform(0.5, 1))
+    )
 
 
 def sheet(design: Generator, unit: Generator, size: int) -> Layers:
@@ -68,6 +70,9 @@ def plate(design: Generator, unit: Generator, size: int) -> Layers:
         layers = replace(layers, relief=layers.relief + blur(feature, 1.5) * design.uniform(-9, 9))
         if design.random() < 0.5:
             layers = layers.coated(pick(design, SOLIDS)(design, unit, size), feature)
+    if design.random() < 0.35:  # a notch or a chamfer that is meant to be there
+        across = np.hypot(x - half_w * pick(design, [0, 1, 1]), y - half_h)
+        alpha *= step(pick(design, [across, half_w + half_h - x - y]) - design.uniform(0.03, 0.1), 1.5 / size)
     if design.random() < 0.55:
         layers = _marked(layers, design, unit, (0, design.uniform(-0.5, 0.5) * half_h), design.uniform(0.15, 0.4))
     return _cut_out(layers, alpha, size * log_uniform(design, 0.005, 0.05))
@@ -121,6 +126,10 @@ def rod(design: Generator, unit: Generator, size: int) -> Layers:
     for side in (-1, 1):
         left = np.clip((half_length - side * x) / (base * pick(design, [0.15, 1, 1, 2])), 0, 1)
         radius = radius * (left if stepped and design.random() < 0.3 else np.sqrt(1 - (1 - left) ** 2))
+    if stepped and design.random() < 0.5:  # a slot or a socket in the thickest section
+        at = x[0, int(radius[0].argmax())] + design.uniform(0, 0.04)
+        recess = step(_box(x - at, y, design.uniform(0.005, 0.02), base * design.uniform(0.2, 0.8), 1), 1.5 / size)
+        layers = replace(layers, relief=layers.relief - blur(recess, 1.2) * design.uniform(4, 12))
     if not threaded and design.random() < 0.7:
         layers = _marked(layers, design, unit, (design.uniform(-0.2, 0.2), 0), design.uniform(0.1, 0.28))
     relief = blur(np.sqrt(np.maximum(radius**2 - y**2, 0)).astype(np.float32) * size, 0.8)

@@ -11,8 +11,9 @@ from flawscope.generated.fields import blur, pick
 from flawscope.generated.flaws import FLAWS
 from flawscope.generated.products import FAMILIES
 from flawscope.generated.studio import studio_for
+from flawscope.generated.wear import worn
 
-_VISIBLE = 14  # grey levels by which a flaw must change the image: a label on nothing would teach noise
+_VISIBLE = 18  # grey levels by which a flaw must change the image: a label on nothing would teach noise
 _TRIES = 12
 
 
@@ -24,12 +25,14 @@ class Specimen:
     family: str  # a key of FAMILIES
 
 
-def specimen(product: int, serial: int, *, flaws: int = 0, kind: str | None = None, size: int = 448) -> Specimen:
+def specimen(
+    product: int, serial: int, *, flaws: int = 0, kind: str | None = None, size: int = 448, wear: float = 1
+) -> Specimen:
     """Specimen number `serial` of product number `product`, with up to `flaws` visible flaws. Deterministic."""
     design, unit = default_rng([0, product]), default_rng([1, product, serial])
     family = list(FAMILIES)[product % len(FAMILIES)]
-    part = FAMILIES[family](design, unit, size)
-    studio = studio_for(part, design, unit)
+    part = worn(FAMILIES[family](design, unit, size), design, unit, wear)
+    studio = studio_for(part, design, unit, wear)
     image, mask = studio.photograph(part), np.zeros((size, size), bool)
     kinds: list[str] = []
     for _ in range(_TRIES):
@@ -48,8 +51,8 @@ def specimen(product: int, serial: int, *, flaws: int = 0, kind: str | None = No
 def _where_it_shows(before: Array, after: Array, touched: Array) -> Array:
     """The touched area that visibly changed, with its gaps closed as a person would outline it."""
     change = blur(cv2.absdiff(before, after).max(axis=2).astype(np.float32), 1)
-    if (change > _VISIBLE).sum() < 12:
+    if (change > _VISIBLE).sum() < (len(change) / 90) ** 2:
         return np.zeros(change.shape, bool)
-    shows = ((change > _VISIBLE / 3) & (touched > 0.2)).astype(np.uint8)
+    shows = ((change > _VISIBLE / 4) & (touched > 0.2)).astype(np.uint8)
     gap, rim = (cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (n, n)) for n in (len(change) // 80 * 2 + 3, 3))
     return cv2.dilate(cv2.morphologyEx(shows, cv2.MORPH_CLOSE, gap), rim).astype(bool)

@@ -10,6 +10,7 @@ from flawscope.arrays import Array
 from flawscope.generated import materials
 from flawscope.generated.fields import blur, coordinates, log_uniform, noise, pick
 from flawscope.generated.materials import Layers, any_colour, mix
+from flawscope.generated.wear import dust
 
 _SPHERE = 96  # px across the look-up of light by surface normal
 
@@ -67,7 +68,7 @@ def _light(design: Generator) -> Array:
     return np.dstack([diffuse, mirrored]).astype(np.float32)
 
 
-def studio_for(part: Layers, design: Generator, unit: Generator) -> Studio:
+def studio_for(part: Layers, design: Generator, unit: Generator, wear: float) -> Studio:
     size = len(part.alpha)
     brightness = float((part.colour.mean(axis=2) * part.alpha).sum() / part.alpha.sum())
     plain = pick(design, [0.02, 0.06, 0.12, 0.45, 0.7, 0.8, 0.9, 1.05]) * design.uniform(0.96, 1.04, 3)
@@ -75,13 +76,16 @@ def studio_for(part: Layers, design: Generator, unit: Generator) -> Studio:
     if design.random() < 0.25:
         belt = pick(design, [materials.plastic, materials.fabric, materials.stone])(design, unit, size)
         backdrop = belt.colour * design.uniform(0.3, 1)
+    backdrop = mix(
+        backdrop, np.full(3, 0.2 if backdrop.mean() > 0.4 else 0.7, np.float32), dust(unit, size, 1.5 * wear)
+    )
     ink = pick(design, [any_colour(design) * 0.25, any_colour(design)]) if brightness > 0.45 else np.full(3, 0.9)
     turn = pick(design, [0, 0, 0, 90, design.uniform(0, 360)]) + unit.normal(0, 0.7)
     if design.random() < 0.25 and part.alpha.min() < 1:
         turn += unit.uniform(0, 360)
     fills_frame = part.alpha.mean() > 0.7
     zoom = design.uniform(1.05, 1.3) if fills_frame else design.uniform(0.9, 1.08)
-    pose = cv2.getRotationMatrix2D((size / 2, size / 2), turn, zoom)
+    pose: Array = cv2.getRotationMatrix2D((size / 2, size / 2), turn, zoom)
     pose[:, 2] += unit.normal(0, 0.005 * size, 2)
     x, y = coordinates(size)
     falloff = 1 - design.uniform(0, 0.5) * (x**2 + y**2) + design.normal(0, 0.1) * x + design.normal(0, 0.1) * y

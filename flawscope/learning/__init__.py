@@ -1,0 +1,1 @@
+"""Torch modules and their training. Inspecting and serving never import this package."""

@@ -86,11 +86,17 @@ class Adci(nn.Module):
         self.gate = nn.Sequential(nn.Linear(width, width), nn.ReLU(), nn.Linear(width, 1), nn.Sigmoid())
         self.original, self.merge = _conv3(width, width), _conv3(2 * width, width)
         self.segment = nn.Sequential(nn.Conv2d(width, 2 * width, 1), nn.ReLU(), nn.Conv2d(2 * width, outputs, 1))
+        nn.init.zeros_(self.strips.weight)
+        nn.init.zeros_(self.scales.weight)
 
     def forward(self, grid: Tensor, text: Tensor) -> Tensor:
         # Resizing a strip to the grid only repeats it, which is what broadcasting does (equation 13).
-        strip = self.strips(self.rows(grid, text) + self.columns(grid, text))
-        scale = self.scales(self.fine(grid, text) + self.coarse(grid, text))
+        strip = self._sometimes(self.strips(self.rows(grid, text) + self.columns(grid, text)))
+        scale = self._sometimes(self.scales(self.fine(grid, text) + self.coarse(grid, text)))
         fused = blend(strip, scale, self.gate(grid.mean((2, 3)))[..., None, None])
         merged = self.merge(torch.cat([self.original(grid), fused], 1))
         return self.segment(torch.relu(merged + grid))
+
+    def _sometimes(self, path: Tensor) -> Tensor:
+        """Both paths see the whole image, and would learn the training products' layouts if always there."""
+        return path * functional.dropout(path.new_ones(path.shape[0], 1, 1, 1), 0.5) if self.training else path

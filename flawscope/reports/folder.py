@@ -81,7 +81,9 @@ class ReportFolder:
         with replacing(self._folder / TABLE) as partial:
             write_csv(partial, self._lines)
         pictures = {index: pair for _, index, pair in self._worst}
-        parts = [line | {"pictures": pictures.get(index)} for index, line in enumerate(self._lines)]
+        parts: list[dict[str, Any]] = [
+            line | {"pictures": pictures.get(index)} for index, line in enumerate(self._lines)
+        ]
         parts.sort(key=lambda part: -np.inf if part["score"] is None else -part["score"])
         template = resources.files("flawscope.reports").joinpath("report.html").read_text("utf-8")
         page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(

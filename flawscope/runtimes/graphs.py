@@ -4,31 +4,48 @@ import subprocess
 import sys
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from flawscope import cache
 from flawscope.errors import EngineError
-from flawscope.networks import QUANTISED, Network
+from flawscope.networks import Network
 
-GRAPH_FILE, AGREEMENT_FILE, ERROR_FILE = "model.onnx", "agreement.json", "error.txt"
+GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, ERROR_FILE = "model.onnx", "card.json", "tokenizer.json", "error.txt"
+# The code that shapes a graph, besides its own script.
+_HEAD_CODE = [f"flawscope.learning:{name}.py" for name in ("head", "adci", "fineprompt")]
+_SAM_CODE = ["flawscope.export:sam_checkpoint.py", "flawscope.export:checkpoints.py"]
+_ALSO_SHAPED_BY = {
+    "dinov2_encoder": ["flawscope.export:vit.py"],
+    "clip_encoder": ["flawscope.export:vit.py"],
+    "text_encoder": ["flawscope.learning:text.py"],
+    "prompt_tokens": _HEAD_CODE,
+    "adci_head": _HEAD_CODE,
+    "grounding_dino": ["flawscope.export:grounding_dino_checkpoint.py", "flawscope.export:checkpoints.py"],
+    "sam_encoder": _SAM_CODE,
+    "sam_decoder": _SAM_CODE,
+}
 
 
-def _is_quantised(network: Network, precision: str) -> bool:
-    return precision == "int8" and network.kind in QUANTISED
+class GraphCard(BaseModel):
+    """What export learned of a network."""
+
+    relative_error: dict[str, float] = {}  # of each output: against torch, or for INT8 against FP32
+    digest: str = ""  # of the weights, wherever they came from
+    patch_px: int = 0
+    token_width: int = 0
 
 
 def graph_key(network: Network, precision: str) -> str:
-    code = ["flawscope.export:graph.py", f"flawscope.export:{network.kind}.py"]
-    form = "fp32"
-    if _is_quantised(network, precision):
-        code += ["flawscope.export:int8.py", "flawscope.generated:*.py"]
-        form = "int8"
+    """Of the graph that runs at this precision: bf16 is the runtime's doing, on the FP32 graph."""
+    form = "int8" if precision == "int8" else "fp32"
+    code = ["flawscope.export:graph.py", f"flawscope.export:{network.kind}.py", *_ALSO_SHAPED_BY[network.kind]]
+    code += ["flawscope.export:int8.py", "flawscope.generated:*.py"] * (form == "int8")
     return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code))}"
 
 
-def graph_file(network: Network, precision: str) -> Path:
-    """The graph to run at this precision: bf16 is the runtime's doing, on the FP32 graph."""
-
+def graph_file(network: Network, precision: str = "fp32") -> Path:
     def build(folder: Path) -> None:
-        quantise = ["--int8-from", str(graph_file(network, "fp32"))] if _is_quantised(network, precision) else []
+        quantise = ["--int8-from", str(graph_file(network))] if precision == "int8" else []
         command = [sys.executable, "-P", "-m", "flawscope.export", network.model_dump_json(), str(folder), *quantise]
         child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
         if child.returncode:
@@ -37,3 +54,7 @@ def graph_file(network: Network, precision: str) -> Path:
             raise EngineError(f"Exporting {network.kind} from {network.source} failed: {cause}")
 
     return cache.entry("graphs", graph_key(network, precision), build) / GRAPH_FILE
+
+
+def graph_card(network: Network, precision: str = "fp32") -> GraphCard:
+    return GraphCard.model_validate_json(graph_file(network, precision).with_name(CARD_FILE).read_bytes())

@@ -5,12 +5,13 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
+from pathlib import Path
 from weakref import WeakValueDictionary
 
 from flawscope.errors import EngineError
 from flawscope.networks import Network
+from flawscope.runtimes import graphs
 from flawscope.runtimes.engine import Engine
-from flawscope.runtimes.graphs import graph_file, graph_key
 
 PRECISIONS = {"openvino": ("int8", "bf16", "fp32"), "onnxruntime": ("fp32", "int8"), "cuda": ("fp32",)}
 
@@ -29,26 +30,33 @@ class Target:
     def fingerprint(self) -> list[object]:
         """What shapes an engine's numbers besides its graph."""
         if self.runtime == "openvino":
-            from flawscope.runtimes.openvino import cpu_has_bf16
-
-            return [str(self), metadata.version("openvino"), cpu_has_bf16()]
+            return [str(self), metadata.version("openvino"), _offered(self.runtime)]
         from flawscope.runtimes.onnxruntime import ort
 
         return [str(self), ort.__version__]
 
+    def precision_of(self, network: Network) -> str:
+        return network.precision_under(self.precision, "bf16" if "bf16" in _offered(self.runtime) else "fp32")
+
+    def graph_key(self, network: Network) -> str:
+        return graphs.graph_key(network, self.precision_of(network))
+
+    def graph_file(self, network: Network) -> Path:
+        return graphs.graph_file(network, self.precision_of(network))
+
     def engine(self, network: Network) -> Engine:
-        key = (self, graph_key(network, self.precision))
+        key = (self, self.graph_key(network))
         engine = _loaded.get(key)
         if engine is None:
             engine = _loaded[key] = self._load(network)
         return engine
 
     def _load(self, network: Network) -> Engine:
-        graph = graph_file(network, self.precision)
+        graph = self.graph_file(network)
         if self.runtime == "openvino":
             from flawscope.runtimes.openvino import OpenVinoEngine
 
-            return OpenVinoEngine(graph, self.precision)
+            return OpenVinoEngine(graph, self.precision_of(network))
         from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
         return OnnxRuntimeEngine(graph, cuda=self.runtime == "cuda")
@@ -65,14 +73,19 @@ def choose(runtime: str | None = None, precision: str | None = None) -> Target:
             "The cuda runtime needs an NVIDIA GPU, a driver for CUDA 13 and the onnxruntime-gpu package. "
             "Install what is missing, or use --runtime openvino."
         )
-    offered = PRECISIONS[runtime]
-    if runtime == "openvino":
-        from flawscope.runtimes.openvino import cpu_has_bf16
-
-        offered = tuple(name for name in offered if name != "bf16" or cpu_has_bf16())
+    offered = _offered(runtime)
     if precision not in (None, *offered):
         raise EngineError(f"{runtime} has no {precision!r} on this machine. Choose one of: {', '.join(offered)}.")
     return Target(runtime, precision or offered[0])
+
+
+@cache
+def _offered(runtime: str) -> tuple[str, ...]:
+    if runtime != "openvino":
+        return PRECISIONS[runtime]
+    from flawscope.runtimes.openvino import cpu_has_bf16
+
+    return tuple(name for name in PRECISIONS[runtime] if name != "bf16" or cpu_has_bf16())
 
 
 @cache

@@ -13,13 +13,15 @@ from flawscope.arrays import Array
 from flawscope.calibration import Calibration
 from flawscope.errors import FlawscopeError, ImageError, RecipeError
 from flawscope.finding import Finding
+from flawscope.images import read_pages
 from flawscope.networks import Network
 from flawscope.runtimes.engine import Engine
 from flawscope.runtimes.triton import TritonEngine
 from flawscope.serving.catalogue import Catalogue
-from flawscope.serving.contract import MAX_BATCH
+from flawscope.serving.contract import max_batch
 
 Tensors = Mapping[str, Array]
+_IMAGE = "The image"
 
 
 def strings(*values: bytes) -> Array:
@@ -87,5 +89,9 @@ class StepBackend(Backend):
             raise RecipeError(f"There is no recipe {name[:200]!r}. This server has: {', '.join(self._calibrations)}.")
         return self._calibrations[name]
 
+    def pages(self, inputs: Tensors) -> tuple[list[Array], str]:
+        """The request's image, and what to call it."""
+        return read_pages(inputs["IMAGE"].item(), _IMAGE), _IMAGE
+
     def engine(self, network: Network) -> Engine:
-        return TritonEngine(self.catalogue.engines[network.model_dump_json()], MAX_BATCH)
+        return TritonEngine(self.catalogue.engines[network.model_dump_json()], max_batch(network.kind))

@@ -48,7 +48,8 @@ def generate() -> dict[Path, str]:
 
 def _model(name: str, signature: Signature, **fields: Any) -> Any:
     def described(tensor: Tensor) -> dict[str, Any]:
-        return {"name": tensor.name, "data_type": _TYPES[tensor.dtype], "dims": tensor.shape}
+        optional = {"optional": True} if tensor.optional else {}
+        return {"name": tensor.name, "data_type": _TYPES[tensor.dtype], "dims": tensor.shape, **optional}
 
     inputs, outputs = map(described, signature.inputs), map(described, signature.outputs)
     return schema.ModelConfig(name=name, input=inputs, output=outputs, **fields)
@@ -60,7 +61,7 @@ def _in_python(name: str, signature: Signature, **fields: Any) -> Any:
 
 
 def _engine(kind: str) -> Any:
-    return _in_python(kind, SIGNATURES[kind], max_batch_size=contract.MAX_BATCH, dynamic_batching={})
+    return _in_python(kind, SIGNATURES[kind], max_batch_size=contract.max_batch(kind), dynamic_batching={})
 
 
 def _step(name: str) -> Any:
@@ -73,7 +74,7 @@ def _ensemble(name: str) -> Any:
     steps = []
     for step in contract.ENSEMBLES[name]:
         signature = contract.STEPS[step]
-        given = {tensor.name: latest[tensor.name] for tensor in signature.inputs}
+        given = {tensor.name: latest[tensor.name] for tensor in signature.inputs if tensor.name in latest}
         made = {t.name: t.name if t in contract.PUBLIC.outputs else f"{step}_{t.name}" for t in signature.outputs}
         latest |= made
         steps.append({"model_name": step, "model_version": -1, "input_map": given, "output_map": made})

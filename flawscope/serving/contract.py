@@ -1,10 +1,13 @@
 """The Triton models that hold the pipeline's steps, and the ensembles that chain them."""
 
+from dataclasses import replace
+
 from flawscope.networks import Signature, Tensor
 
 RECIPE = Tensor("RECIPE", "bytes", (1,))
 IMAGE = Tensor("IMAGE", "bytes", (1,))
 FINDINGS = Tensor("FINDINGS", "bytes", (-1,))  # one packed Finding for each page
+BOXES = Tensor("BOXES", "bytes", (-1,))  # for each page, the detector's boxes as float32 [n, 4]
 
 PUBLIC = Signature(
     inputs=(RECIPE, IMAGE),
@@ -18,12 +21,17 @@ PUBLIC = Signature(
 )
 
 STEPS = {
-    "detect": Signature((RECIPE, IMAGE), (FINDINGS,)),
-    "report": Signature((RECIPE, FINDINGS), PUBLIC.outputs),
+    "ground": Signature((RECIPE, IMAGE), (BOXES,)),
+    "detect": Signature((RECIPE, IMAGE, replace(BOXES, optional=True)), (FINDINGS,)),
+    "bppc": Signature((RECIPE, FINDINGS), (FINDINGS,)),
+    "outline": Signature((RECIPE, FINDINGS), PUBLIC.outputs),
 }
-# A step that waits for an engine would hold up the next request's decoding, so it runs more than once.
-INSTANCES = {"detect": 2}
+# A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
+INSTANCES = {"detect": 2, "bppc": 2}
 
-ENSEMBLES = {"inspect": ("detect", "report")}
+ENSEMBLES = {"inspect": ("detect", "bppc", "outline"), "dcs": ("ground", "detect", "bppc", "outline")}
 
-MAX_BATCH = 8  # of an engine
+
+def max_batch(kind: str) -> int:
+    """Of an engine. These graphs are exported for one item."""
+    return 1 if kind in ("grounding_dino", "sam_encoder", "sam_decoder") else 8

@@ -9,7 +9,6 @@ from flawscope.calibration import Calibration
 from flawscope.errors import FlawscopeError, ServerError
 from flawscope.networks import Network
 from flawscope.recipe import Recipe
-from flawscope.runtimes.graphs import graph_file, graph_key
 from flawscope.runtimes.target import Target
 from flawscope.serving import configs, contract
 from flawscope.serving.catalogue import Catalogue
@@ -23,14 +22,14 @@ def prepare(recipes: Path, target: Target) -> Catalogue:
     for path in paths:
         try:
             folder = calibration_folder(Recipe.load(path), target)
-            networks = Calibration.load(folder).facts.preset.networks().values()
+            networks = Calibration.load(folder).facts.preset.inspecting()
             for network in networks:
-                graph_file(network, target.precision)
+                target.graph_file(network)
         except FlawscopeError as error:
             catalogue.broken[path.stem] = str(error)
             continue
         catalogue.calibrations[path.stem] = folder
-        catalogue.engines |= {each.model_dump_json(): graph_key(each, target.precision) for each in networks}
+        catalogue.engines |= {each.model_dump_json(): target.graph_key(each) for each in networks}
     if not catalogue.calibrations:
         causes = catalogue.broken.values() or ["Make one with `flawscope enroll`, and name it NAME.recipe."]
         raise ServerError(" ".join([f"{recipes} holds no recipe that can be served.", *causes]))

@@ -15,7 +15,8 @@ from pathlib import Path
 
 from flawscope.errors import ServerError
 from flawscope.runtimes.target import Target
-from flawscope.serving import installation
+from flawscope.serving import installation, repository
+from flawscope.serving.catalogue import Catalogue
 
 _LOOPBACK = "127.0.0.1"
 _DRAIN_SECONDS = 5
@@ -31,13 +32,15 @@ class Ports:
 
 def run_server(recipes: Path, ports: Ports, target: Target, say: Callable[[str], None]) -> None:
     """Serve until SIGINT or SIGTERM."""
-    triton = installation.find_triton()
-    from flawscope.serving import repository  # needs the same extra
-
     _require_free(ports)
     catalogue = repository.prepare(recipes, target)
     for name, cause in catalogue.broken.items():
         say(f'Not serving "{name}": {cause}')
+    run_triton(catalogue, ports, say)
+
+
+def run_triton(catalogue: Catalogue, ports: Ports, say: Callable[[str], None]) -> None:
+    triton = installation.find_triton()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: stop.set())
@@ -66,7 +69,9 @@ def run_server(recipes: Path, ports: Ports, target: Target, say: Callable[[str],
                 if server.poll() is not None:
                     raise ServerError(f"Triton stopped with status {server.returncode}. Its log above names the cause.")
                 if not ready and (ready := _is_ready(ports)):
-                    say(f"Serving {', '.join(catalogue.calibrations)} on {target} at {_LOOPBACK}:{ports.grpc} (gRPC).")
+                    say(
+                        f"Serving {', '.join(catalogue.calibrations)} on {catalogue.target} at {_LOOPBACK}:{ports.grpc} (gRPC)."
+                    )
         finally:
             _stop(server)
 

@@ -20,8 +20,9 @@ class Memory:
     index: Array  # [_SEARCH_WIDTH + 1, n], see _index_of
 
 
-def descriptors(patches: Array) -> Array:
-    """[rows, columns, width] features to [rows * columns, width] unit vectors."""
+def descriptors(stages: Array) -> Array:
+    """[stages, rows, columns, width] features to [rows * columns, width] unit vectors."""
+    patches = stages.sum(axis=0)
     rows, _, width = patches.shape
     padded = np.pad(patches, ((0, 0), (1, 1), (0, 0)), mode="edge")
     across = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]

@@ -1,5 +1,6 @@
-"""From a map to outlined regions, and from those to measured defects."""
+"""From a map to regions, and from a mask to measured defects."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import cv2
@@ -7,56 +8,80 @@ import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.result import Defect
+from flawscope.stages.bppc import Box
 
-_CELLS = 4  # of the delivered map, to one side of a patch
-_OUTLINE = 0.55  # of the way from the map's usual level up to a region's peak
-
-
-def smooth_map(heat: Array) -> Array:
-    """The patches' scores as a continuous map, which is what users see and what is outlined."""
-    return np.maximum(cv2.resize(heat, None, fx=_CELLS, fy=_CELLS, interpolation=cv2.INTER_CUBIC), 0)
+OUTLINE = 0.4  # the relief at which a region is cut
+_CRUMB = 0.05  # of a mask's area
 
 
-def outline_margin(anomaly_map: Array, threshold: float) -> Array:
-    """Positive inside the regions whose peak reaches `threshold`, and negative elsewhere.
+def relief(anomaly_map: Array, threshold: float, level: float = OUTLINE) -> Array:
+    """The map rescaled in each region whose peak reaches `threshold`: 0 at the map's usual level, 1 at that peak.
 
-    Each region is cut at a level of its own, so a strong defect does not swell and a faint one is not lost.
+    Cut at `level`, a strong defect then does not swell and a faint one is not lost. All else lies below `level`.
     """
     floor = min(float(np.median(anomaly_map)), threshold / 2)
-    lowest = floor + _OUTLINE * (threshold - floor)
-    count, labels = cv2.connectedComponents((anomaly_map >= lowest).astype(np.uint8))
-    peaks = _peaks(anomaly_map, labels, count)
-    levels = np.where(peaks >= threshold, floor + _OUTLINE * (peaks - floor), threshold)
-    levels[0] = lowest
-    return (anomaly_map - levels[labels]).astype(np.float32)
+    count, labels = cv2.connectedComponents((anomaly_map >= floor + level * (threshold - floor)).astype(np.uint8))
+    peaks = np.zeros(count, np.float32)
+    np.maximum.at(peaks, labels.ravel().astype(int), anomaly_map.ravel())
+    scaled = (anomaly_map - floor) / (np.maximum(peaks, threshold) - floor)[labels]
+    return np.where((peaks >= threshold)[labels], scaled, np.minimum(scaled, 0.8 * level)).astype(np.float32)
 
 
-def to_mask(margin: Array, size_hw: tuple[int, int]) -> Array:
+def to_mask(heights: Array, size_hw: tuple[int, int], level: float = OUTLINE) -> Array:
     """bool, at the image's own size. Resizing before the cut gives a smooth outline, not the map's steps."""
-    mask = cv2.resize(margin, size_hw[::-1], interpolation=cv2.INTER_LINEAR) > 0
+    mask = cv2.resize(heights, size_hw[::-1], interpolation=cv2.INTER_LINEAR) > level
     # An image may have fewer pixels than its map has cells, and must not lose its worst spot between them.
-    row, column = np.unravel_index(margin.argmax(), margin.shape)
-    mask[int((row + 0.5) * size_hw[0] / margin.shape[0]), int((column + 0.5) * size_hw[1] / margin.shape[1])] = True
+    row, column = np.unravel_index(heights.argmax(), heights.shape)
+    mask[int((row + 0.5) * size_hw[0] / heights.shape[0]), int((column + 0.5) * size_hw[1] / heights.shape[1])] = True
     return mask
 
 
-def measure(mask: Array, anomaly_map: Array, mm_per_px: float | None) -> tuple[Defect, ...]:
-    """One defect for each connected part of the mask, worst first."""
+def _pieces(mask: Array) -> Iterator[tuple[Box, Array]]:
+    """Each connected piece's box, and its [n, 2] pixels as x and y."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     if not width:
-        return ()
-    window = mask[top : top + height, left : left + width].astype(np.uint8)
-    count, labels, stats, centres = cv2.connectedComponentsWithStats(window)
-    to_map = np.divide(anomaly_map.shape, mask.shape)
-    defects = []
-    for label in range(1, count):
-        x, y, w, h, area = stats[label].tolist()
+        return
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(
+        mask[top : top + height, left : left + width].astype(np.uint8)
+    )
+    for label, (x, y, w, h, _) in enumerate(stats[1:].tolist(), 1):
         points_xy = np.argwhere(labels[y : y + h, x : x + w] == label)[:, ::-1] + (left + x, top + y)
-        rows, columns = ((points_xy[:, ::-1] + 0.5) * to_map).astype(int).T
-        box = (left + x, top + y, left + x + w, top + y + h)
+        yield (left + x, top + y, left + x + w, top + y + h), points_xy
+
+
+def _under(points_xy: Array, grid: Array, size_hw: tuple[int, ...]) -> Array:
+    """A grid's values at pixels of the image that it covers."""
+    rows, columns = ((points_xy[:, ::-1] + 0.5) * np.divide(grid.shape[:2], size_hw)).astype(int).T
+    return grid[rows, columns]
+
+
+def boxes(mask: Array, anomaly_map: Array) -> list[Box]:
+    """Of the mask's pieces, worst first."""
+    ranked = sorted(_pieces(mask), key=lambda piece: -_under(piece[1], anomaly_map, mask.shape).max())
+    return [box for box, _ in ranked]
+
+
+def drop_crumbs(mask: Array, anomaly_map: Array, threshold: float) -> None:
+    """Clear the small, faint pieces that a cut leaves beside a defect. They are not defects of their own."""
+    least = _CRUMB * np.count_nonzero(mask)
+    for _, points_xy in list(_pieces(mask)):
+        if len(points_xy) < least and _under(points_xy, anomaly_map, mask.shape).max() < threshold:
+            mask[points_xy[:, 1], points_xy[:, 0]] = False
+
+
+def measure(
+    mask: Array, anomaly_map: Array, mm_per_px: float | None, kinds: Array | None = None, names: Sequence[str] = ()
+) -> tuple[Defect, ...]:
+    """One defect for each piece of the mask, worst first. `kinds` is each patch's match with each of `names`."""
+    defects = []
+    for box, points_xy in _pieces(mask):
         length = round(max(cv2.minAreaRect(points_xy.astype(np.int32))[1]) + 1, 1)
-        centre = (round(float(centres[label, 0]) + left + 0.5, 1), round(float(centres[label, 1]) + top + 0.5, 1))
-        defect = Defect(box, area, length, centre, float(anomaly_map[rows, columns].max()))
+        x, y = (points_xy.mean(axis=0) + 0.5).round(1).tolist()
+        sample = points_xy[:: 1 + len(points_xy) // 4096]
+        kind = names[_under(sample, kinds, mask.shape).mean(axis=0).argmax()] if kinds is not None and names else None
+        defect = Defect(
+            box, len(points_xy), length, (x, y), float(_under(points_xy, anomaly_map, mask.shape).max()), kind
+        )
         defects.append(_with_millimetres(defect, mm_per_px) if mm_per_px else defect)
     return tuple(sorted(defects, key=lambda defect: -defect.score))
 
@@ -69,9 +94,3 @@ def _with_millimetres(defect: Defect, scale: float) -> Defect:
         length_mm=defect.length * scale,
         centre_mm=tuple(axis * scale for axis in defect.centre),
     )
-
-
-def _peaks(values: Array, labels: Array, count: int) -> Array:
-    peaks = np.zeros(count, np.float32)
-    np.maximum.at(peaks, labels.ravel(), values.ravel())
-    return peaks

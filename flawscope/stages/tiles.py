@@ -17,6 +17,7 @@ _MIN_SHORT_SIDE = 4 / 7  # of a square's side: a long frame is not shrunk thinne
 _OVERLAP = 4  # patches; each is then taken from a tile that sees two patches beyond it
 _MAX_SIDE = 64  # patches; what the encoders are exported for
 _SIZE_STEP = 2 ** (1 / 3)
+_PADDING_RGB = (124, 116, 104)  # zero once normalised, which is how SAM and Grounding DINO pad
 
 
 @dataclass(frozen=True)
@@ -97,3 +98,13 @@ def _own_parts(starts: Sequence[int], tile: int, cells: int) -> list[slice]:
     """The part of each tile that lies nearer to its middle than to a neighbour's."""
     seams = [0, *((starts[i] + tile + starts[i + 1]) // 2 for i in range(len(starts) - 1)), starts[-1] + tile]
     return [slice((seams[i] - start) * cells, (seams[i + 1] - start) * cells) for i, start in enumerate(starts)]
+
+
+def window_pixels(pixels: Array, window: Sequence[int], side: int) -> Array:
+    """A square (left, top, side in px) as RGB of `side` px. Past the right and bottom edges it is grey."""
+    left, top, size = window
+    inside = pixels[top : top + size, left : left + size]
+    height, width = (max(1, round(length * side / size)) for length in inside.shape[:2])
+    square = np.full((side, side, 3), _PADDING_RGB, np.uint8)
+    square[:height, :width] = resize_rgb(inside, (height, width))
+    return square

@@ -19,7 +19,7 @@ def view(working: Array, number: int, *, rotates: bool) -> Array:
         return working
     i = (number - 1) % len(_TURNS)
     height, width = working.shape[:2]
-    move = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), (_TURNS if rotates else _TILTS)[i], 1)
+    move: Array = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), (_TURNS if rotates else _TILTS)[i], 1)
     move[:, 2] += np.array(_SHIFTS[i])
     # A mirrored border looks like more of the scene. A repeated one would leave streaks, like scratches.
     moved = cv2.warpAffine(working, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)

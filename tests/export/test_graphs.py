@@ -1,5 +1,3 @@
-import json
-
 import onnx
 import pytest
 import torch
@@ -9,7 +7,7 @@ from flawscope import EngineError
 from flawscope.export.graph import Exportable, write_checked
 from flawscope.networks import Signature, Tensor
 from flawscope.presets import PRESETS
-from flawscope.runtimes.graphs import AGREEMENT_FILE, graph_file
+from flawscope.runtimes.graphs import graph_card, graph_file
 
 ENCODER = PRESETS["fast"].encoder
 
@@ -19,7 +17,7 @@ def test_the_encoder_takes_uint8_stops_at_its_last_layer_and_agrees_with_torch()
     graph = onnx.load(path).graph
     assert graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8
     assert sum(node.op_type == "Softmax" for node in graph.node) == 9
-    assert 0 < json.loads((path.parent / AGREEMENT_FILE).read_text())["relative_error"]["patches"] < 1e-4
+    assert 0 < graph_card(ENCODER).relative_error["stages"] < 1e-4
 
 
 def test_the_int8_graph_has_symmetric_qdq_on_the_linear_layers_of_all_blocks_but_the_first():

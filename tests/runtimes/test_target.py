@@ -13,7 +13,7 @@ HAS_GPU = choose().runtime == "cuda"
 
 def features(runtime, precision):
     pixels = np.stack([np.dstack([plate(serial)[:224, :280]] * 3) for serial in range(2)])
-    return choose(runtime, precision).engine(ENCODER).run({"pixels": pixels}, ["patches"])[0]
+    return choose(runtime, precision).engine(ENCODER).run({"pixels": pixels}, ["stages"])[0]
 
 
 @pytest.mark.parametrize(
@@ -21,8 +21,8 @@ def features(runtime, precision):
     [
         ("openvino", "fp32", 0, 1e-4),
         pytest.param("openvino", "bf16", 1e-3, 0.06, marks=pytest.mark.skipif(not cpu_has_bf16(), reason="no bf16")),
-        ("openvino", "int8", 0.02, 0.15),
-        ("onnxruntime", "int8", 0.02, 0.15),
+        ("openvino", "int8", 0.02, 0.2),
+        ("onnxruntime", "int8", 0.02, 0.2),
         pytest.param("cuda", "fp32", 0, 1e-4, marks=pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU")),
     ],
 )

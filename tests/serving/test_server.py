@@ -4,22 +4,26 @@ import asyncio
 import re
 import shutil
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 import tritonclient.grpc
-from helpers import free_ports, json_lines, plate, run, serving, write
+from helpers import assert_same, free_ports, json_lines, plate, run, serving, started, write
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
 import flawscope
 import flawscope_client
+from flawscope import texts
 from flawscope.generated import specimen
 from flawscope.images import encode_png
+from flawscope.runtimes.target import choose
+from flawscope.serving import repository
 from flawscope_client import AsyncClient, Client
 
 
@@ -39,24 +43,14 @@ def recipes(recipe_file, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(recipes):
-    with serving(recipes) as started:
-        yield started
+    with serving(recipes) as running:
+        yield running
 
 
 @pytest.fixture
 def client(server):
     with Client(server.address) as connected:
         yield connected
-
-
-def assert_same(served, embedded):
-    assert served.verdict == embedded.verdict
-    assert served.score == pytest.approx(embedded.score, abs=1e-3)
-    np.testing.assert_array_equal(served.mask, embedded.mask, strict=True)
-    np.testing.assert_allclose(served.anomaly_map, embedded.anomaly_map, atol=1e-3)
-    for ours, theirs in zip(served.defects, embedded.defects, strict=True):
-        assert asdict(ours) == asdict(theirs) | {"score": pytest.approx(theirs.score, abs=1e-3)}
-    assert (served.revision, served.precision, served.page) == (embedded.revision, embedded.precision, embedded.page)
 
 
 def test_triton_and_the_embedded_runner_agree_for_several_recipes_at_once(client, recipes):
@@ -166,3 +160,27 @@ def test_stopping_the_command_leaves_no_process(recipe_file, how):
         getattr(server, how)()
         assert server.wait(20) == (0 if how == "terminate" else -9)
         assert [each for each in psutil.wait_procs(family, 20)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_the_text_networks_that_a_server_does_not_need_can_be_served_too(recipe_file, inspector):
+    preset, ports = inspector.calibration.facts.preset, free_ports(3)
+    conditioner = preset.head.as_kind("prompt_tokens")
+    catalogue = repository.prepare(recipe_file.parent, choose())
+    catalogue.engines = {network.model_dump_json(): network.kind for network in (preset.text, conditioner)}
+    program = f"""
+from flawscope.serving import server
+server.run_triton(server.Catalogue.model_validate_json({catalogue.model_dump_json()!r}), server.Ports(*{ports}), print)
+"""
+
+    def call(model, output, **inputs):
+        types = {"int64": "INT64", "float32": "FP32"}
+        tensors = [tritonclient.grpc.InferInput(name, x.shape, types[x.dtype.name]) for name, x in inputs.items()]
+        filled = [tensor.set_data_from_numpy(x) for tensor, x in zip(tensors, inputs.values(), strict=True)]
+        return tritonclient.grpc.InferenceServerClient(server.address).infer(model, filled).as_numpy(output)
+
+    ids = texts.token_ids(preset.text, ["plate", "an industrial photo of a flawless plate"])
+    with started([sys.executable, "-c", program], ports) as server:
+        product = call("text_encoder", "features", token_ids=ids[:1], learned=np.zeros((1, 4, 768), np.float32))
+        tokens = call("prompt_tokens", "tokens", product=product)
+        normal = call("text_encoder", "features", token_ids=ids[1:], learned=tokens[:, 0])
+    np.testing.assert_allclose(normal[0], inspector.calibration.knowledge.prompts[0, 0], atol=1e-4)

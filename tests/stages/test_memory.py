@@ -10,7 +10,7 @@ def test_descriptors_mix_in_their_surroundings_and_have_unit_length():
     patches = np.random.default_rng(0).normal(size=(5, 7, 600)).astype(np.float32)
     mixed = (0.7 * patches + 0.3 * uniform_filter(patches, (3, 3, 1), mode="nearest")).reshape(35, 600)
     expected = mixed / np.linalg.norm(mixed, axis=1, keepdims=True)
-    np.testing.assert_allclose(memory.descriptors(patches), expected, atol=1e-6)
+    np.testing.assert_allclose(memory.descriptors(np.stack([patches + 1, patches - 1])), expected, atol=1e-6)
 
 
 def test_distances_are_those_of_an_exact_search_when_the_basis_loses_nothing():

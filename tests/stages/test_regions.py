@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flawscope.stages import regions
+from flawscope.stages.fusion import fuse
 
 
 def test_a_rectangle_and_a_slanted_line_are_measured_as_drawn():
@@ -26,7 +27,7 @@ def test_a_rectangle_and_a_slanted_line_are_measured_as_drawn():
 def test_a_faint_defect_is_outlined_beside_a_strong_one_and_a_fainter_one_is_not():
     heat = np.full((32, 32), 0.1, np.float32)
     heat[5, 5], heat[20, 20], heat[27, 8] = 9, 1, 0.7
-    mask = regions.to_mask(regions.outline_margin(regions.smooth_map(heat), 0.8), (320, 320))
+    mask = regions.to_mask(regions.relief(fuse(heat, None), 0.8), (320, 320))
     assert (mask[55, 55], mask[205, 205], mask[275, 85]) == (True, True, False)
 
 
@@ -34,8 +35,8 @@ def test_a_faint_defect_is_outlined_beside_a_strong_one_and_a_fainter_one_is_not
 def test_one_hot_patch_is_outlined_at_its_place_in_an_image_of_any_size(height, width, row, column):
     heat = np.full((32, 32), 0.1, np.float32)
     heat[row, column] = 2
-    anomaly_map = regions.smooth_map(heat)
-    mask = regions.to_mask(regions.outline_margin(anomaly_map, 0.8), (height, width))
+    anomaly_map = fuse(heat, None)
+    mask = regions.to_mask(regions.relief(anomaly_map, 0.8), (height, width))
     (defect,) = regions.measure(mask, anomaly_map, None)
     assert defect.centre[0] == pytest.approx((column + 0.5) * width / 32, abs=1 + width / 200)
     assert defect.centre[1] == pytest.approx((row + 0.5) * height / 32, abs=1 + height / 200)

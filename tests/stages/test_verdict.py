@@ -6,7 +6,7 @@ from flawscope.stages import verdict
 
 def test_more_tiles_do_not_dilute_a_small_defect():
     small, large = np.full((32, 32), 0.1), np.full((32, 3200), 0.1)
-    small[3, 3:6] = large[3, 3:6] = (0.6, 0.9, 1.2)
+    small[:8, 3:6] = large[:8, 3:6] = (0.6, 0.9, 1.2)
     assert verdict.image_score(small) == pytest.approx(0.9) == verdict.image_score(large)
 
 
@@ -23,7 +23,7 @@ def test_the_next_good_part_fails_at_about_the_rate_asked_for(parts, rate):
     rng = np.random.default_rng(0)
     failures = []
     for spread in rng.uniform(0.06, 0.25, 600):
-        thresholds = verdict.from_good_parts(rng.lognormal(-1, spread, parts), rate)
+        thresholds = verdict.fit(rng.lognormal(-1, spread, parts), rate, "")
         failures.append(np.mean(rng.lognormal(-1, spread, 200) >= thresholds.review * thresholds.reject))
     assert 0.5 * rate < np.mean(failures) < 1.5 * rate
 

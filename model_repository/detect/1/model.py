@@ -1,9 +1,11 @@
+import numpy as np
+
 from flawscope import pipeline
-from flawscope.images import read_pages
 from flawscope.serving.backends import StepBackend, Tensors, pack
 
 
 class TritonPythonModel(StepBackend):
     def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        calibration, name = self.calibration(inputs), "The image"
-        return pack(pipeline.detect(read_pages(inputs["IMAGE"].item(), name), name, calibration, self.engine))
+        calibration = self.calibration(inputs)
+        boxes = [np.frombuffer(page, np.float32).reshape(-1, 4) for page in inputs.get("BOXES", ())]
+        return pack(pipeline.detect(*self.pages(inputs), calibration, self.engine, boxes or None))
