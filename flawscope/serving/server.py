@@ -64,14 +64,12 @@ def run_triton(catalogue: Catalogue, ports: Ports, say: Callable[[str], None]) -
             command, env=installation.environment(triton), start_new_session=True, preexec_fn=_end_with_parent
         )
         try:
-            ready = False
+            ready, served = False, ", ".join(catalogue.calibrations)
             while not stop.wait(0.1):
                 if server.poll() is not None:
                     raise ServerError(f"Triton stopped with status {server.returncode}. Its log above names the cause.")
                 if not ready and (ready := _is_ready(ports)):
-                    say(
-                        f"Serving {', '.join(catalogue.calibrations)} on {catalogue.target} at {_LOOPBACK}:{ports.grpc} (gRPC)."
-                    )
+                    say(f"Serving {served} on {catalogue.target} at {_LOOPBACK}:{ports.grpc} (gRPC).")
         finally:
             _stop(server)
 

@@ -7,7 +7,7 @@ from flawscope.arrays import Array
 
 CELLS = 4  # of a map, to one side of a patch
 _SMOOTHING = 1.5  # cells
-_ALONE, _BESIDE_MEMORY = 0.1, 0.025  # the weight of a logit
+_ALONE, _BESIDE_MEMORY = 0.1, 0.03  # the weight of a logit
 
 
 def fuse(distances: Array | None, logits: Array | None) -> Array:
