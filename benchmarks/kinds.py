@@ -1,54 +1,65 @@
-"""How often a defect's best-matching description is the kind that the data set gives it.
+"""How often the `kind` that users see is the kind that the data set gives the defect.
 
-Each category's kinds are its folder names, and only those compete. The defect is the true mask, so that this measures
-naming and not finding. Chance is guessing evenly; the commonest kind is what a constant answer would get.
+Of each defective image, the found defect that overlaps the true mask most is judged. All of the product's
+descriptions compete, and chance is picking one of them blindly.
 """
 
 import argparse
+import re
 import warnings
-from collections import Counter
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 import flawscope
 from flawscope.evaluation.datasets import Category, find_categories
-from flawscope.images import read_pages
-from flawscope.scoring import Working, raw_map
+
+# Model-written: a word of a data set's folder name, and the descriptions that count as right for it.
+MEANINGS = {
+    "broken": "broken|chip",
+    "break": "broken|chip",
+    "contamination": "contamination|foreign",
+    "crack": "crack",
+    "imprint": "print",
+    "poke": "hole|puncture",
+    "hole": "hole",
+    "scratch": "scratch",
+    "squeeze": "squeez|deform|dent",
+    "manipulated": "tip|deform",
+    "thread": "thread",
+    "fray": "worn",
+    "uneven": "worn",
+}
 
 
-def accuracy(category: Category, kinds: list[str]) -> float:
-    said = [kind.replace("_", " ") for kind in kinds]
-    inspector = flawscope.Inspector(flawscope.enroll([], category.name, descriptions=said))
-    calibration, right = inspector.calibration, []
-    facts = calibration.facts
-    # A description that was dropped as a near-duplicate cannot be the answer.
-    offered = [
-        (kind, facts.descriptions.index(text))
-        for kind, text in zip(kinds, said, strict=True)
-        if text in facts.descriptions
-    ]
-    for sample in category.tests:
-        frame = read_pages(sample.image, sample.image.name)[0]
-        if (truth := sample.truth(frame.shape[:2])) is None:
+def judge(category: Category, shots: int) -> list[tuple[bool, float]]:
+    """For each defect that was found and has a known kind: whether it is named rightly, and the chance of that."""
+    references, tests = category.split(shots)
+    known = [(sample, right) for sample in tests for word, right in MEANINGS.items() if word in (sample.kind or "")]
+    if not known:
+        return []
+    inspector = flawscope.Inspector(flawscope.enroll(references, category.name))
+    offered, judged = inspector.calibration.facts.descriptions, []
+    for sample, right in known:
+        result = inspector.inspect(sample.image)
+        truth = sample.truth(result.mask.shape)
+        if truth is None or not (hits := truth & result.mask).any():
             continue
-        working = Working.of(frame, facts.camera, facts.preset.side_patches, facts.patch_px)
-        _, matches = raw_map(working, np.zeros((0, 4)), calibration.knowledge, facts.preset, inspector.engines)
-        assert matches is not None
-        pooled = np.tensordot(
-            cv2.resize(truth.astype(np.float32), matches.shape[1::-1], interpolation=cv2.INTER_AREA), matches
-        )
-        right.append(max(offered, key=lambda pair: pooled[pair[1]])[0] == sample.kind)
-    return 100 * float(np.mean(right))
+        found = max(result.defects, key=lambda d: hits[d.box[1] : d.box[3], d.box[0] : d.box[2]].sum())
+        chance = sum(bool(re.search(right, text)) for text in offered) / len(offered)
+        judged.append((bool(re.search(right, found.kind or "")), chance))
+    return judged
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--shots", type=int, default=4)
+    args = parser.parse_args()
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
-    print("| category | kinds | right | chance | commonest kind |\n|---|---|---|---|---|")
-    for category in (each for folder in parser.parse_args().folders for each in find_categories(folder)):
-        counts = Counter(sample.kind for sample in category.tests if sample.kind)
-        figures = (accuracy(category, list(counts)), 100 / len(counts), 100 * max(counts.values()) / counts.total())
-        print(f"| {category.name} | {len(counts)} | {' | '.join(f'{figure:.0f}' for figure in figures)} |", flush=True)
+    table = {category.name: judge(category, args.shots) for category in find_categories(args.folder)}
+    table["all"] = [pair for judged in table.values() for pair in judged]
+    print("| category | defects | right | chance |\n|---|---|---|---|")
+    for name, judged in table.items():
+        if judged:
+            print(f"| {name} | {len(judged)} | {' | '.join(f'{100 * share:.0f}' for share in np.mean(judged, 0))} |")

@@ -15,6 +15,8 @@ from flawscope.errors import FlawscopeError
 from flawscope.networks import SIGNATURES, Network
 from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, GRAPH_FILE, GraphCard, graph_card
 
+_CALIBRATION_PATCHES = 32
+
 
 def export(network: Network, graph: Path, int8_from: Path | None) -> GraphCard:
     console = Console(stderr=True)
@@ -25,7 +27,8 @@ def export(network: Network, graph: Path, int8_from: Path | None) -> GraphCard:
         from .int8 import quantise
 
         with console.status("Calibrating INT8 on generated parts"):
-            return GraphCard(relative_error=quantise(int8_from, graph, graph_card(network).patch_px))
+            side = network.side or _CALIBRATION_PATCHES * graph_card(network).patch_px
+            return GraphCard(relative_error=quantise(int8_from, graph, side))
     from flawscope.weights import fetch
 
     from .graph import write_checked

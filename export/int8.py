@@ -1,4 +1,4 @@
-"""An encoder's INT8 form: symmetric Q/DQ nodes around its linear layers, calibrated on generated parts."""
+"""An image encoder's INT8 form: symmetric Q/DQ nodes around its linear layers, calibrated on generated parts."""
 
 from pathlib import Path
 
@@ -14,7 +14,6 @@ nncf = import_without_telemetry("nncf")
 
 _CALIBRATION_PARTS, _CHECK_PARTS = range(1000, 1018), range(2000, 2004)
 _TOLERANCE = 0.2
-_SIDE_PATCHES = 32
 
 
 def _layers_to_quantise(model: onnx.ModelProto) -> set[str]:
@@ -30,9 +29,9 @@ def _layers_to_quantise(model: onnx.ModelProto) -> set[str]:
     return {node.name for node in nodes[second_block:] if node.op_type == "MatMul" and node.input[1] in weights}
 
 
-def quantise(fp32_graph: Path, graph: Path, patch_px: int) -> dict[str, float]:
-    side = _SIDE_PATCHES * patch_px
+def quantise(fp32_graph: Path, graph: Path, side: int) -> dict[str, float]:
     model = onnx.load(fp32_graph)
+    output = model.graph.output[0].name
     chosen = _layers_to_quantise(model)
     images = [{"pixels": specimen(part, 0, flaws=2, size=side).image[None]} for part in _CALIBRATION_PARTS]
     quantised = nncf.quantize(
@@ -55,5 +54,5 @@ def quantise(fp32_graph: Path, graph: Path, patch_px: int) -> dict[str, float]:
     errors = []
     for part in _CHECK_PARTS:
         unseen = {"pixels": specimen(part, 0, flaws=1, size=side).image[None]}
-        errors.append(relative_error(*(engine.run(unseen, ["stages"])[0] for engine in engines)))
-    return require_agreement({"stages": sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")
+        errors.append(relative_error(*(engine.run(unseen, [output])[0] for engine in engines)))
+    return require_agreement({output: sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")

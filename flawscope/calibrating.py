@@ -21,6 +21,7 @@ from flawscope.scoring import Knowledge, Working
 from flawscope.stages import frames, verdict
 
 _CODE = ("calibrating", "calibration", "descriptions", "remembering", "scoring", "texts")
+_WEAR = 2  # Real good parts are less tidy than those that the head was trained on.
 _FIRST_PRODUCT = 900_000  # past every generated product that training sees
 # Generated products to fit thresholds on, and good specimens of each: with good images, and with none.
 _GENERATED_FEW_SHOT, _GENERATED_ZERO_SHOT = (12, 2), (96, 1)
@@ -130,7 +131,7 @@ def _generated_scores(shots: int, preset: Preset, target: Target, engines: Engin
         products, each = _GENERATED_FEW_SHOT if shots else _GENERATED_ZERO_SHOT
         scores = []
         for product in track(range(_FIRST_PRODUCT, _FIRST_PRODUCT + products), "Fitting thresholds on generated parts"):
-            drawn = (specimen(product, serial).image for serial in range(each + shots))
+            drawn = (specimen(product, serial, wear=_WEAR).image for serial in range(each + shots))
             images = [Working.of(image, camera, preset.side_patches, patch_px) for image in drawn]
             if shots:
                 good = remembering.study(images[each:], preset, engines)

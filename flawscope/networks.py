@@ -48,7 +48,8 @@ SIGNATURES = {
         (_floats("masks", -1, -1, -1), _floats("ious", -1)),
     ),
 }
-_QUANTISED = {"dinov2_encoder", "clip_encoder"}
+_QUANTISED = {"dinov2_encoder", "clip_encoder", "sam_encoder"}
+_MAX_QUANTISED_SIDE = 512  # Calibrating SAM on whole images would take a CPU hours.
 # Prompts differ by little and are encoded once; the detector's top-k turns small errors into other boxes.
 _ALWAYS_FP32 = {"text_encoder", "prompt_tokens", "grounding_dino"}
 
@@ -69,7 +70,8 @@ class Network(BaseModel):
         """What this network runs in when the image encoder runs in `precision`."""
         if self.kind in _ALWAYS_FP32:
             return "fp32"
-        return fastest_float if precision == "int8" and self.kind not in _QUANTISED else precision
+        quantised = self.kind in _QUANTISED and self.side <= _MAX_QUANTISED_SIDE
+        return fastest_float if precision == "int8" and not quantised else precision
 
     def fingerprint(self) -> str:
         """Changes whenever the weights do."""

@@ -10,6 +10,7 @@ from flawscope.presets import Preset
 from flawscope.runtimes.engine import Engines
 from flawscope.stages import fineprompt, fusion, memory, tiles
 from flawscope.stages.frames import Camera
+from flawscope.stages.memory import Memory
 
 _BATCH = 4  # tiles in one call, which bounds the memory that a large image needs
 _CONFIDENT, _MAX_BOXES = 0.2, 30
@@ -33,7 +34,7 @@ class Working:
 class Knowledge:
     """What an image is judged against: good patches, prompts, or both."""
 
-    memory: memory.Memory | None = None
+    memory: Memory | None = None
     prompts: Array | None = None  # [positions, 1 + descriptions, width]; position 0 names no place
     caption: Array | None = None  # the detector's token ids
 

@@ -1,7 +1,7 @@
 """Trimming the map's regions by SAM's masks.
 
-SAM knows edges but not defects, and the map the reverse. So they vote: a pixel stays if SAM has it, or if it is
-near the region's peak; and SAM cannot add what the map does not suspect.
+SAM knows edges but not defects, and the map the reverse. So they vote: a pixel near the region's peak always stays,
+one on its slopes stays if SAM has it, and SAM cannot add one that the map does not suspect at all.
 """
 
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from flawscope.arrays import Array
 from flawscope.stages import windows
 from flawscope.stages.bppc import POSITIVE, Prompt
 
-_SAM_WEIGHT, _MAJORITY = 0.8, 0.9
+_SAM_WEIGHT, _MAJORITY = 0.5, 0.8
 _WILD = 0.1  # Where less than this share of a region would stay, SAM has outlined something else.
 _DIMMED = 0.15  # what trimmed cells of the map lose
 
@@ -25,17 +25,22 @@ def trim(coarse: Array, relief: Array, outlines: Iterable[tuple[windows.Window, 
         left, top, side = window
         at = (slice(top, top + side), slice(left, left + side))
         height, width = coarse[at].shape
-        labels = cv2.connectedComponents(coarse[at].astype(np.uint8))[1]
-        x, y = np.minimum(prompt.points_xy[prompt.labels == POSITIVE] * side, (width - 1, height - 1)).astype(int).T
-        region = np.isin(labels, labels[y, x]) & coarse[at]
+        positives = np.minimum(prompt.points_xy[prompt.labels == POSITIVE] * side, (width - 1, height - 1))
+        region = _pieces_at(coarse[at], positives.astype(int))
         cells = min(side, 4 * len(logits))
         belief = 0.5 + 0.5 * np.tanh(cv2.resize(logits, (cells, cells)) / 2)
         votes = windows.sample(relief, window, cells, coarse.shape) + _SAM_WEIGHT * belief
-        stays = region & (windows.enlarge(votes, side, (height, width)) > _MAJORITY)
+        elected = windows.enlarge(votes, side, (height, width)) > _MAJORITY
+        stays = elected & _pieces_at(elected | region, positives.astype(int))
         if np.count_nonzero(stays) >= _WILD * np.count_nonzero(region):
             judged[at] |= region
             kept[at] |= stays
-    return coarse & (kept | ~judged)
+    return kept | (coarse & ~judged)
+
+
+def _pieces_at(mask: Array, points_xy: Array) -> Array:
+    labels = cv2.connectedComponents(mask.astype(np.uint8))[1]
+    return np.isin(labels, labels[points_xy[:, 1], points_xy[:, 0]]) & mask
 
 
 def blend(anomaly_map: Array, coarse: Array, mask: Array) -> Array:
