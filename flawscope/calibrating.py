@@ -21,10 +21,10 @@ from flawscope.scoring import Knowledge, Working
 from flawscope.stages import frames, verdict
 
 _CODE = ("calibrating", "calibration", "descriptions", "remembering", "scoring", "texts")
-_WEAR = 2  # Real good parts are less tidy than those that the head was trained on.
 _FIRST_PRODUCT = 900_000  # past every generated product that training sees
-# Generated products to fit thresholds on, and good specimens of each: with good images, and with none.
-_GENERATED_FEW_SHOT, _GENERATED_ZERO_SHOT = (12, 2), (96, 1)
+# What thresholds are fitted on, with good images and with none: products, good specimens of each, and their wear.
+# Real good parts are less tidy than the ones that the head was trained on.
+_GENERATED_FEW_SHOT, _GENERATED_ZERO_SHOT = (12, 2, 2.0), (96, 1, 2.5)
 
 
 def calibration_folder(recipe: Recipe, target: Target) -> Path:
@@ -128,10 +128,10 @@ def _generated_scores(shots: int, preset: Preset, target: Target, engines: Engin
 
         _, knowledge = _text_knowledge("part", [], preset, target)
         patch_px, camera = graph_card(preset.encoder).patch_px, frames.learn_camera([])
-        products, each = _GENERATED_FEW_SHOT if shots else _GENERATED_ZERO_SHOT
+        products, each, wear = _GENERATED_FEW_SHOT if shots else _GENERATED_ZERO_SHOT
         scores = []
         for product in track(range(_FIRST_PRODUCT, _FIRST_PRODUCT + products), "Fitting thresholds on generated parts"):
-            drawn = (specimen(product, serial, wear=_WEAR).image for serial in range(each + shots))
+            drawn = (specimen(product, serial, wear=wear).image for serial in range(each + shots))
             images = [Working.of(image, camera, preset.side_patches, patch_px) for image in drawn]
             if shots:
                 good = remembering.study(images[each:], preset, engines)

@@ -144,8 +144,8 @@ def _remarks(facts: Facts, names: Sequence[str]) -> list[str]:
     distinct = len(set(facts.parts))
     if distinct < len(names):
         notes.append(
-            f"The {len(names)} images show only {distinct} distinct part{'s' * (distinct > 1)}: near-copies count "
-            "once. Photograph different parts."
+            f"The {len(names)} images show only {distinct} distinct part{'s' * (distinct > 1)}: near-copies, and "
+            "parts too alike to tell apart, count once. Photograph different parts."
         )
     if facts.thresholds.source != verdict.GOOD_IMAGES:
         notes.append(

@@ -21,7 +21,7 @@ SPOT_XY, SPOT_RADIUS = (330, 150), 14
 
 
 def plate(serial, *, spot=False):
-    """A grey 480×360 cast plate with a hole and a slot. Its grain differs with `serial`; `spot` adds a dark pit."""
+    """A grey 480×360 cast plate with a hole and a slot. Its grain differs with `serial`; `spot` adds a round stain."""
     rng = np.random.default_rng(serial)
     shape = np.zeros((360, 480), np.uint8)
     cv2.rectangle(shape, (50, 40), (430, 320), 1, cv2.FILLED)
@@ -31,7 +31,7 @@ def plate(serial, *, spot=False):
     image = np.where(shape, 175 + grain, 35) + rng.normal(0, 1.5, shape.shape)
     image = np.clip(image, 0, 255).astype(np.uint8)
     if spot:
-        cv2.circle(image, SPOT_XY, SPOT_RADIUS, 50, cv2.FILLED)
+        image[cv2.circle(np.zeros_like(image), SPOT_XY, SPOT_RADIUS, 1, cv2.FILLED) > 0] //= 2
     return image
 
 

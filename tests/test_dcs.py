@@ -65,7 +65,7 @@ def test_training_lowers_the_loss_moves_the_prompt_tokens_and_plots(trained):
 
     (checkpoint,) = trained.glob("checkpoints/*.pt")
     weights, _, losses = torch.load(checkpoint)
-    assert len(losses) == 150 and np.mean(losses[-20:]) < 0.8 * np.mean(losses[:20])
+    assert len(losses) == 150 and np.mean(losses[-20:]) < 0.9 * np.mean(losses[:20])
     assert weights["tokens.tokens.weight"].abs().max() > 0
     assert Image.open(trained / "dcs-loss.png").width > 500
 

@@ -21,7 +21,7 @@ def test_good_parts_pass_with_an_empty_mask(inspector):
 
 
 @pytest.mark.parametrize("scale", [1, 3])
-def test_a_drawn_pit_is_outlined_and_measured_in_the_images_own_pixels(inspector, scale):
+def test_a_drawn_stain_is_outlined_and_measured_in_the_images_own_pixels(inspector, scale):
     result = inspector.inspect(cv2.resize(plate(50, spot=True), None, fx=scale, fy=scale))
     (defect,) = result.defects
     assert result.verdict == "reject" and result.score > 1

@@ -17,7 +17,7 @@ def zero_shot():
     return flawscope.Inspector(flawscope.enroll([], name="plate"))
 
 
-def test_with_no_images_a_pit_is_outlined_and_holes_and_slots_are_not(zero_shot):
+def test_with_no_images_a_stain_is_outlined_and_holes_and_slots_are_not(zero_shot):
     good, bad = zero_shot.inspect(plate(50)), zero_shot.inspect(plate(50, spot=True))
     assert (good.verdict, good.thresholds_from) == ("pass", "generated parts")
     assert bad.score > good.score
@@ -72,7 +72,7 @@ def test_sam_runs_only_for_a_part_that_does_not_pass(inspector, spot, expected):
     assert used == {"dinov2_encoder", "adci_head"} | expected
 
 
-def test_sam_brings_the_outline_closer_to_the_drawn_pit(inspector, good_folder):
+def test_sam_brings_the_outline_closer_to_the_drawn_stain(inspector, good_folder):
     without = flawscope.Inspector(flawscope.enroll(good_folder, "plate", networks={"sam": "none"}))
     image, truth = plate(50, spot=True), plate(50, spot=True) != plate(50)
     coarse, trimmed = without.inspect(image), inspector.inspect(image)

@@ -7,7 +7,7 @@ from flawscope.cli.console import say
 from flawscope.cli.enroll import enroll
 from flawscope.cli.inspect import inspect_and_show
 
-_PRODUCT, _SIZE = 13, 672
+_PRODUCT, _SIZE = 103, 600
 _FLAWS = ("scratch", "crack", "hole", "stain", "chip", "contamination")
 
 

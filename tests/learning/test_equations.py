@@ -7,8 +7,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from flawscope.heads import HeadCard
 from flawscope.learning import adci, losses
 from flawscope.learning.fineprompt import PromptTokens, adaptive_prompt
+from flawscope.learning.head import Head
 
 
 def tensor(*values):
@@ -74,6 +76,18 @@ def test_3_to_5_descriptions_are_weighted_by_the_softmax_of_their_cosine_with_th
     image, abnormal = tensor([5, 0]), tensor([[2, 0], [0, 4]])  # cosines 1 and 0
     assert_close(adaptive_prompt(image, abnormal, temperature=1 / log(3)), tensor([0.75 * 2, 0.25 * 4]))
     assert_close(adaptive_prompt(image, abnormal), tensor([2, 0]))
+
+
+def test_6_patches_and_text_are_projected_into_one_space():
+    head = Head(HeadCard(stages=1, patch_width=1, text_width=2, token_width=1, width=2, adci=False))
+    with torch.no_grad():
+        head.patch_projections[0].weight.copy_(tensor([30], [40]))
+        head.text_projection.weight.copy_(torch.eye(2))
+        for layer in (head.patch_projections[0], head.text_projection):
+            layer.bias.zero_()
+    # The patch becomes (30, 40), whose cosine is 0.6 with the normal text and 0.8 with the abnormal. The prior is -4.
+    logits, _ = head(torch.ones(1, 1, 1, 1, 1), torch.eye(2)[None])
+    assert_close(logits, torch.full((1, 4, 4), 10 * (0.8 - 0.6) - 4))
 
 
 def test_7_to_9_a_strip_is_pooled_by_the_softmax_of_its_salience():

@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from helpers import SPOT_XY, plate, run, write
+from helpers import SPOT_RADIUS, SPOT_XY, plate, run, write
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
@@ -35,7 +35,7 @@ def test_each_image_has_a_row_and_its_own_overlay_and_mask(report):
     assert np.count_nonzero(bad) == int(table["b/1.png"]["area_px"])
     overlay = np.asarray(Image.open(report / table["b/1.png"]["overlay"])).astype(int)
     red_yx = np.argwhere(overlay[..., 0] - overlay[..., 2] > 80)
-    assert np.median(red_yx, axis=0) == pytest.approx(SPOT_XY[::-1], abs=30)
+    assert red_yx.max(axis=0) == pytest.approx(np.add(SPOT_XY[::-1], SPOT_RADIUS), abs=10)
 
 
 def test_the_page_stands_alone_in_a_browser_with_the_worst_parts_first(report, tmp_path):

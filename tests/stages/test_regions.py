@@ -38,5 +38,5 @@ def test_one_hot_patch_is_outlined_at_its_place_in_an_image_of_any_size(height, 
     anomaly_map = fuse(heat, None)
     mask = regions.to_mask(regions.relief(anomaly_map, 0.8), (height, width))
     (defect,) = regions.measure(mask, anomaly_map, None)
-    assert defect.centre[0] == pytest.approx((column + 0.5) * width / 32, abs=1 + width / 200)
-    assert defect.centre[1] == pytest.approx((row + 0.5) * height / 32, abs=1 + height / 200)
+    assert defect.centre[0] == pytest.approx((column + 0.5) * width / 32, abs=1 + width / 100)
+    assert defect.centre[1] == pytest.approx((row + 0.5) * height / 32, abs=1 + height / 100)

@@ -22,7 +22,7 @@ def test_each_verdict_starts_at_its_threshold(score, expected):
 def test_the_next_good_part_fails_at_about_the_rate_asked_for(parts, rate):
     rng = np.random.default_rng(0)
     failures = []
-    for spread in rng.uniform(0.06, 0.25, 600):
+    for spread in rng.uniform(0.1, 0.3, 600):
         thresholds = verdict.fit(rng.lognormal(-1, spread, parts), rate, "")
         failures.append(np.mean(rng.lognormal(-1, spread, 200) >= thresholds.review * thresholds.reject))
     assert 0.5 * rate < np.mean(failures) < 1.5 * rate
