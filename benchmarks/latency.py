@@ -55,7 +55,7 @@ def print_row(interface: str, timings: Iterable[Timing]) -> None:
 def generated_parts(folder: Path) -> tuple[Path, list[Path]]:
     flawscope.enroll([specimen(1, serial, size=900).image for serial in range(4)]).save(folder / "part.recipe")
     for serial in range(10, 30):
-        (folder / f"{serial}.png").write_bytes(encode_png(specimen(1, serial, flaws=serial % 2, size=900).image))
+        (folder / f"{serial}.png").write_bytes(encode_png(specimen(1, serial, flaws=2 * (serial % 2), size=900).image))
     return folder / "part.recipe", find_images([folder])
 
 

@@ -21,7 +21,7 @@ def with_prompts(finding: Finding, facts: Facts, engines: Engines) -> Finding:
     sam, size_hw = facts.preset.sam, finding.size_hw
     if sam is None or finding.frame is None:
         return finding
-    relief = regions.relief(finding.anomaly_map, facts.thresholds.review)
+    relief = _relief(finding, facts)
     to_px = np.tile(np.divide(size_hw, relief.shape)[::-1], 2)
     boxes = [np.multiply(box, to_px) for box in _boxes(finding, relief > regions.OUTLINE)]
     patch_px = CELLS * to_px.max()
@@ -45,11 +45,15 @@ def with_prompts(finding: Finding, facts: Facts, engines: Engines) -> Finding:
 
 def segment(finding: Finding, facts: Facts, engines: Engines) -> tuple[Array, Array]:
     """The mask at the image's own size, and the map with SAM's outlines blended in."""
-    relief = regions.relief(finding.anomaly_map, facts.thresholds.review)
+    relief = _relief(finding, facts)
     coarse = regions.to_mask(relief, finding.size_hw)
     mask = trimming.trim(coarse, relief, _outlines(finding, facts, engines))
     regions.drop_crumbs(mask, finding.anomaly_map, facts.thresholds.review)
     return mask, trimming.blend(finding.anomaly_map, coarse, mask) if facts.preset.sam else finding.anomaly_map
+
+
+def _relief(finding: Finding, facts: Facts) -> Array:
+    return regions.relief(finding.anomaly_map, facts.thresholds.review, absolute=not facts.parts)
 
 
 def _outlines(finding: Finding, facts: Facts, engines: Engines) -> Iterator[tuple[windows.Window, bppc.Prompt, Array]]:

@@ -14,16 +14,17 @@ OUTLINE = 0.4  # the relief at which a region is cut
 _CRUMB = 0.05  # of a mask's area
 
 
-def relief(anomaly_map: Array, threshold: float, level: float = OUTLINE) -> Array:
+def relief(anomaly_map: Array, threshold: float, level: float = OUTLINE, *, absolute: bool = False) -> Array:
     """The map rescaled in each region whose peak reaches `threshold`: 0 at the map's usual level, 1 at that peak.
 
     Cut at `level`, a strong defect then does not swell and a faint one is not lost. All else lies below `level`.
+    The head alone has an `absolute` scale, on which a high peak means certainty and says nothing of a defect's extent.
     """
-    floor = min(float(np.median(anomaly_map)), threshold / 2)
+    floor = threshold / 2 if absolute else min(float(np.median(anomaly_map)), threshold / 2)
     count, labels = cv2.connectedComponents((anomaly_map >= floor + level * (threshold - floor)).astype(np.uint8))
     peaks = np.zeros(count, np.float32)
     np.maximum.at(peaks, labels.ravel().astype(int), anomaly_map.ravel())
-    scaled = (anomaly_map - floor) / (np.maximum(peaks, threshold) - floor)[labels]
+    scaled = (anomaly_map - floor) / (np.clip(peaks, threshold, 1 if absolute else None) - floor)[labels]
     return np.where((peaks >= threshold)[labels], scaled, np.minimum(scaled, 0.8 * level)).astype(np.float32)
 
 
