@@ -1,5 +1,6 @@
 import shutil
 
+import cv2
 import numpy as np
 import pytest
 from helpers import plate, write
@@ -41,7 +42,8 @@ def test_one_part_photographed_16_times_does_not_fail_every_later_part():
     assert "only 1 distinct part" in str(remarks[0].message)
     results = [inspector.inspect(plate(serial)) for serial in range(50, 56)]
     assert {(result.verdict, result.thresholds_from) for result in results} == {("pass", "generated parts")}
-    assert inspector.inspect(plate(50, spot=True)).verdict != "pass"
+    scratched = cv2.line(plate(50), (250, 120), (350, 170), 70, 3)
+    assert inspector.inspect(scratched).verdict != "pass"
 
 
 def test_a_lower_false_reject_rate_raises_the_thresholds(good_folder, inspector):

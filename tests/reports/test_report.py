@@ -14,7 +14,7 @@ HOSTILE = "=1+1 <img src=x onerror=\"document.title='run'\"> {{7*7}}.png"
 def report(recipe_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("parts")
     write(folder / "a/1.png", plate(50))
-    write(folder / "b/1.png", plate(51, spot=True))
+    write(folder / "b/1.png", plate(50, spot=True))
     write(folder / HOSTILE, plate(52))
     (folder / "empty.png").touch()
     assert run("inspect", recipe_file, ".", "--out", "report", cwd=folder).returncode == 2
