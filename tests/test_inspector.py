@@ -82,6 +82,21 @@ def test_long_images_of_varying_length_are_inspected_to_their_very_ends():
     assert found == pytest.approx([14, 1300, 2586], abs=10)
 
 
+def test_many_frame_shapes_stay_under_1_gb():
+    program = """
+import flawscope
+from flawscope.generated import specimen
+inspector, image = flawscope.Inspector(flawscope.enroll([], "plate")), specimen(103, 0, flaws=3).image
+for side in (448, 350, 280, 225, 180):
+    inspector.inspect(image[:side])
+    inspector.inspect(image[:, :side])
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+    flawscope.enroll([], "plate")  # fills the cache
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    assert int(done.stdout) * 1024 < 1e9
+
+
 def test_inspecting_needs_no_torch_no_network_and_under_1_gb(inspector, recipe_file, tmp_path):
     program = """
 import sys

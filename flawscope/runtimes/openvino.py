@@ -1,8 +1,9 @@
 """OpenVINO on a CPU."""
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,10 @@ from flawscope.runtimes.engine import in_batches
 
 ov = import_without_telemetry("openvino")
 
-_SHAPES_KEPT = 8
+SHAPES_KEPT_VARIABLE = "FLAWSCOPE_SHAPES_KEPT"
+_SHAPES_KEPT = 2  # Each takes about 100 MB over the encoder and the head, and inspection must stay under 1 GB.
+
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 @cache
@@ -26,16 +30,31 @@ def cpu_has_bf16() -> bool:
 class OpenVinoEngine:
     """Compiles the graph for each input shape that it meets: a fixed shape runs about a fifth faster."""
 
-    def __init__(self, graph: Path, precision: str) -> None:
+    def __init__(self, graph: Path, precision: str, least_shapes: int = 1) -> None:
         self._graph = graph
         # Around INT8 layers, the rest of the graph runs in the fastest float type that the CPU has.
         self._float_type = "bf16" if precision == "bf16" or (precision == "int8" and cpu_has_bf16()) else "f32"
-        self._request = lru_cache(_SHAPES_KEPT)(self._compile)
+        self._requests: dict[Shapes, Any] = {}  # the least recently used first
+        kept = os.environ.get(SHAPES_KEPT_VARIABLE) or str(_SHAPES_KEPT)
+        if not kept.isdecimal() or not int(kept):
+            raise EngineError(f"{SHAPES_KEPT_VARIABLE} is {kept!r}. Set it to a positive whole number.")
+        self._kept = max(int(kept), least_shapes)
         self._lock = threading.Lock()
 
-    def _compile(self, shapes: tuple[tuple[str, tuple[int, ...]], ...]) -> Any:
+    @cached_property
+    def _model(self) -> Any:
+        """Its clones share its weights."""
+        return ov.Core().read_model(self._graph)
+
+    def _request(self, shapes: Shapes) -> Any:
+        if shapes not in self._requests and len(self._requests) == self._kept:
+            del self._requests[next(iter(self._requests))]  # before compiling, so that the two never add up
+        self._requests[shapes] = self._requests.pop(shapes, None) or self._compile(shapes)
+        return self._requests[shapes]
+
+    def _compile(self, shapes: Shapes) -> Any:
         core = ov.Core()
-        model = core.read_model(self._graph)
+        model = self._model.clone()
         model.reshape({name: list(shape) for name, shape in shapes})
         # Pinned threads would all sit on the first cores, also when several processes share the machine.
         settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}

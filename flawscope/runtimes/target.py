@@ -56,7 +56,8 @@ class Target:
         if self.runtime == "openvino":
             from flawscope.runtimes.openvino import OpenVinoEngine
 
-            return OpenVinoEngine(graph, self.precision_of(network))
+            # SAM's decoder is small, and has a shape for each number of points.
+            return OpenVinoEngine(graph, self.precision_of(network), 4 if network.kind == "sam_decoder" else 1)
         from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
         return OnnxRuntimeEngine(graph, cuda=self.runtime == "cuda")
