@@ -36,6 +36,8 @@ def export(network: Network, graph: Path, int8_from: Path | None) -> GraphCard:
     weights = fetch(network.source)
     with console.status("Converting to ONNX and comparing with torch"):
         script = importlib.import_module(f"flawscope.export.{network.kind}")
+        if hasattr(script, "write"):  # not a torch module
+            return script.write(network, weights, graph)
         return write_checked(script.prepare(network, weights), SIGNATURES[network.kind], graph)
 
 

@@ -43,7 +43,7 @@ def built(folder: Path, build: Callable[[Path], object]) -> Path:
         partial.mkdir()
         try:
             build(partial)
-            for path in partial.iterdir():
+            for path in filter(Path.is_file, partial.rglob("*")):
                 flush(path)
             partial.rename(folder)
         finally:

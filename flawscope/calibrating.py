@@ -1,26 +1,31 @@
-"""Deriving a calibration from a recipe: prompts, the memory bank, and thresholds."""
+"""Deriving a calibration from a recipe: prompts, what is known of the good parts, and thresholds."""
 
-from dataclasses import replace
+import hashlib
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import cache as memoised
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from flawscope import cache, heads, presets, remembering, texts
+from flawscope import cache, heads, presets, remembering, texts, trials
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration, Facts
-from flawscope.errors import EngineError
+from flawscope.errors import RecipeError
 from flawscope.images import read_pages
-from flawscope.presets import Preset
+from flawscope.presets import Preset, Zoom
 from flawscope.progress import track
-from flawscope.recipe import Recipe, Reference
+from flawscope.recipe import Recipe, Reference, Settings
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
-from flawscope.scoring import Knowledge, Working
+from flawscope.scoring import Judge, Knowledge, Working
 from flawscope.stages import frames, verdict
+from flawscope.stages.views import Variation
 
-_CODE = ("calibrating", "calibration", "descriptions", "remembering", "scoring", "texts")
+_CODE = ("calibrating", "calibration", "descriptions", "remembering", "scoring", "texts", "trials", "zooming")
 _FIRST_PRODUCT = 900_000  # past every generated product that training sees
 # What thresholds are fitted on, with good images and with none: products, good specimens of each, and their wear.
 # Real good parts are less tidy than the ones that the head was trained on.
@@ -29,9 +34,9 @@ _GENERATED_FEW_SHOT, _GENERATED_ZERO_SHOT = (12, 2, 2.0), (96, 1, 2.5)
 
 def calibration_folder(recipe: Recipe, target: Target) -> Path:
     """Where the calibration of this recipe for this target is, after deriving it if need be."""
-    preset = _preset_of(recipe)
+    preset = preset_of(recipe)
     key = f"{recipe.revision}-{_key(preset, target)}"
-    return cache.entry("calibrations", key, lambda folder: _derive(recipe, preset, target).save(folder))
+    return cache.entry("calibrations", key, lambda at: derive(recipe, preset, target, memoised(target.engine)).save(at))
 
 
 def _key(preset: Preset, target: Target) -> str:
@@ -42,17 +47,32 @@ def _key(preset: Preset, target: Target) -> str:
     return cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
 
 
-def _preset_of(recipe: Recipe) -> Preset:
+def preset_of(recipe: Recipe) -> Preset:
     sources = dict(recipe.settings.networks)
     if head := recipe.head:
-        folder = cache.entry("heads", recipe.revision, lambda at: (at / "head.safetensors").write_bytes(head))
+        name = hashlib.sha256(head).hexdigest()[:16]
+        folder = cache.entry("heads", name, lambda at: (at / "head.safetensors").write_bytes(head))
         sources["head"] = str(folder / "head.safetensors")
     preset = presets.resolve(recipe.settings.preset, sources)
-    if preset.head and not preset.head.source:
-        preset = preset.model_copy(update={"head": None})
-    if preset.head is None and not recipe.references:
+    head_network = preset.head if preset.head and preset.head.source else None
+    if head_network is None and not recipe.references:
         raise heads.untrained(preset)
-    return preset
+    fuses = head_network is not None and heads.read_card(Path(head_network.source)).star
+    return preset.model_copy(update={"head": head_network, "fuses": fuses, **_chosen(recipe.settings, preset)})
+
+
+def _chosen(settings: Settings, preset: Preset) -> dict[str, Any]:
+    """The fields of the preset that the user's settings change."""
+    zoom, upscaler = preset.zoom, preset.upscaler
+    if settings.zoom == "off":
+        zoom = None
+    elif changes := {name: x for name, x in (("pixels", settings.zoom), ("expert", settings.expert)) if x}:
+        zoom = (zoom or Zoom()).model_copy(update=changes)
+    if settings.diffusion_steps:
+        if upscaler is None:
+            raise RecipeError("Diffusion steps are given, but no upscaler. Name one with --network upscaler=SOURCE.")
+        upscaler = upscaler.model_copy(update={"steps": settings.diffusion_steps})
+    return {"zoom": zoom, "upscaler": upscaler, "min_defect_px": settings.min_defect_size}
 
 
 def _with_fitting_head(preset: Preset, recipe: Recipe) -> Preset:
@@ -71,6 +91,25 @@ def _pixels(reference: Reference) -> Array:
     return read_pages(reference.png, reference.name)[0]
 
 
+class _GoodImages(Sequence[Working]):
+    """Decoded when they are asked for, since hundreds of frames do not fit in memory."""
+
+    def __init__(self, recipe: Recipe, camera: frames.Camera, preset: Preset, patch_px: int) -> None:
+        @lru_cache(maxsize=2)
+        def working(index: int) -> Working:
+            reference = recipe.references[index]
+            frame = frames.to_8_bit(_pixels(reference), camera, reference.name, recipe.name)
+            return Working.of(frame, camera, preset, patch_px)
+
+        self._working, self._count = working, len(recipe.references)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._working(index)
+
+
 def _text_knowledge(product: str, own: list[str], preset: Preset, target: Target) -> tuple[list[str], Knowledge]:
     said, prompts = texts.described(product, own), None
     caption = texts.caption(preset.detector, said) if preset.detector else None
@@ -79,30 +118,33 @@ def _text_knowledge(product: str, own: list[str], preset: Preset, target: Target
     return said, Knowledge(prompts=prompts, caption=caption)
 
 
-def _derive(recipe: Recipe, preset: Preset, target: Target) -> Calibration:
+def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> Calibration:
     preset, settings = _with_fitting_head(preset, recipe), recipe.settings
+    _require_expert(settings, preset, recipe)
     for network in preset.inspecting():  # Exports show their own progress, so they must not run under another bar.
-        target.graph_file(network)
+        engines(network)
     said, knowledge = _text_knowledge(recipe.name, settings.descriptions, preset, target)
-    engines, patch_px = memoised(target.engine), graph_card(preset.encoder).patch_px
+    if recipe.ignored:
+        knowledge = replace(knowledge, ignored=read_pages(recipe.ignored, "The ignore mask")[0])
+    judge, patch_px = Judge(knowledge, preset, engines), graph_card(preset.encoder).patch_px
     camera = frames.learn_camera([frames.Frame.of(_pixels(reference)) for reference in recipe.references])
-    parts, scores, usual, odd, rotates = np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0, bool), False
+    parts, odd, variation, found = np.zeros(0, int), np.zeros(0, bool), Variation(), None
     if recipe.references:
-        in_8_bits = (frames.to_8_bit(_pixels(each), camera, each.name, recipe.name) for each in recipe.references)
-        images = [Working.of(frame, camera, preset.side_patches, patch_px) for frame in in_8_bits]
-        good = remembering.study(images, preset, engines)
-        parts, rotates = good.parts, good.rotates
-        scores = remembering.left_out_scores(good, knowledge, preset, engines)
-        by_part = np.bincount(parts, scores) / np.bincount(parts)
-        odd_parts = verdict.odd_ones(by_part.tolist())
-        usual, odd = np.delete(by_part, odd_parts), np.isin(parts, odd_parts)
-        knowledge = replace(knowledge, memory=good.memory_without(odd))
-    source = verdict.GOOD_IMAGES
-    if len(usual) < verdict.MIN_PARTS:
-        source, usual = verdict.GENERATED_PARTS, _generated_scores(len(usual), preset, target, engines)
-    if not np.isfinite(usual).all():
-        raise EngineError(f"{target} gave scores that are not numbers for good parts. Try --precision fp32.")
-    thresholds = verdict.fit(usual.tolist(), settings.false_reject_rate, source)
+        images = _GoodImages(recipe, camera, preset, patch_px)
+        good = remembering.study(images, judge)
+        parts, variation, odd = good.parts, good.variation, np.zeros(len(images), bool)
+        if parts.any():
+            found = trials.scores(trials.left_out(images, good, judge), judge)
+            odd = np.isin(parts, verdict.odd_ones(trials.by_part(found.second, parts).tolist()))
+        knowledge = good.taught(knowledge, odd)
+    usable, rate = len(set(parts[~odd].tolist())), settings.false_reject_rate
+    if found and usable >= verdict.MIN_PARTS:
+        thresholds = trials.thresholds(found, parts, ~odd, rate, verdict.GOOD_IMAGES)
+    else:
+        generated = _generated_scores(usable, preset, target, engines)
+        each = np.arange(len(generated.first))
+        thresholds = trials.thresholds(generated, each, each >= 0, rate, verdict.GENERATED_PARTS)
+    scores = found.final(thresholds.gate * thresholds.reject) if found else np.zeros(len(parts))
     facts = Facts(
         settings=settings,
         revision=recipe.revision,
@@ -112,7 +154,7 @@ def _derive(recipe: Recipe, preset: Preset, target: Target) -> Calibration:
         camera=camera,
         thresholds=thresholds,
         descriptions=tuple(said),
-        rotates=rotates,
+        variation=variation,
         parts=tuple(parts.tolist()),
         good_scores=tuple(scores / thresholds.reject),
         odd=tuple(np.flatnonzero(odd).tolist()),
@@ -120,25 +162,34 @@ def _derive(recipe: Recipe, preset: Preset, target: Target) -> Calibration:
     return Calibration(facts, knowledge)
 
 
-def _generated_scores(shots: int, preset: Preset, target: Target, engines: Engines) -> Array:
-    """Raw scores of good generated parts, each judged against `shots` others of its product, by these very engines."""
+def _require_expert(settings: Settings, preset: Preset, recipe: Recipe) -> None:
+    if settings.expert == "head" and preset.head is None:
+        raise heads.untrained(preset)
+    if settings.expert == "memory" and not recipe.references:
+        raise RecipeError("The memory cannot be the expert without good images. Enroll some, or use --expert head.")
+
+
+def _generated_scores(shots: int, preset: Preset, target: Target, engines: Engines) -> trials.Scores:
+    """Of good generated parts, each judged against `shots` others of its product, by these very engines."""
+    # A user's expert knows the user's product, and nothing of these.
+    preset = preset.model_copy(update={"sam": None, "expert": None, "min_defect_px": None})
 
     def build(folder: Path) -> None:
         from flawscope.generated import specimen
 
-        _, knowledge = _text_knowledge("part", [], preset, target)
+        plain = Judge(_text_knowledge("part", [], preset, target)[1], preset, engines)
         patch_px, camera = graph_card(preset.encoder).patch_px, frames.learn_camera([])
         products, each, wear = _GENERATED_FEW_SHOT if shots else _GENERATED_ZERO_SHOT
-        scores = []
+        tried = []
         for product in track(range(_FIRST_PRODUCT, _FIRST_PRODUCT + products), "Fitting thresholds on generated parts"):
             drawn = (specimen(product, serial, wear=wear).image for serial in range(each + shots))
-            images = [Working.of(image, camera, preset.side_patches, patch_px) for image in drawn]
+            images, judge = [Working.of(image, camera, preset, patch_px) for image in drawn], plain
             if shots:
-                good = remembering.study(images[each:], preset, engines)
-                knowledge = replace(knowledge, memory=good.memory_without(np.zeros(shots, bool)))
-            scores += [remembering.raw_score(image, knowledge, preset, engines) for image in images[:each]]
-        np.save(folder / "scores.npy", scores)
+                good = remembering.study(images[each:], plain)
+                judge = replace(plain, knowledge=good.taught(plain.knowledge, np.zeros(shots, bool)))
+            tried += [trials.trial(image, judge) for image in images[:each]]
+        np.savez(folder / "scores.npz", **asdict(trials.scores(tried, plain)))
 
-    scoring = preset.model_copy(update={"sam": None})
-    key = cache.fingerprint(shots, _key(scoring, target), cache.code_digest("flawscope.generated:*.py"))
-    return np.load(cache.entry("generated-scores", key, build) / "scores.npy")
+    key = cache.fingerprint(shots, _key(preset, target), cache.code_digest("flawscope.generated:*.py"))
+    with np.load(cache.entry("generated-scores", key, build) / "scores.npz") as stored:
+        return trials.Scores(stored["first"], stored["second"], stored["objected"], float(stored["gain"]))

@@ -1,20 +1,26 @@
 """A calibration: all that inspection needs of a recipe, for one set of engines, as kept in the cache."""
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from flawscope.arrays import Array
 from flawscope.presets import Preset
 from flawscope.recipe import Settings
+from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.target import Target
-from flawscope.scoring import Knowledge
+from flawscope.scoring import Judge, Knowledge, Working
 from flawscope.stages.frames import Camera
+from flawscope.stages.layout import Layout
 from flawscope.stages.memory import Memory
 from flawscope.stages.verdict import Thresholds
+from flawscope.stages.views import Variation
 
 _FACTS = "calibration.json"
+_PARTS = {"memory": Memory, "close_memory": Memory, "layout": Layout}
 
 
 class Facts(BaseModel):
@@ -28,10 +34,13 @@ class Facts(BaseModel):
     camera: Camera
     thresholds: Thresholds
     descriptions: tuple[str, ...]  # of the abnormal prompts, in order
-    rotates: bool
+    variation: Variation
     parts: tuple[int, ...]  # for each good image; near-copies share a number
     good_scores: tuple[float, ...]  # for each good image, by leave-one-out, on the users' scale
     odd: tuple[int, ...]  # the good images that are unlike the rest, and not used
+
+    def working(self, frame: Array) -> Working:
+        return Working.of(frame, self.camera, self.preset, self.patch_px)
 
     def made_by(self) -> dict[str, str]:
         """What a result says of its origin."""
@@ -43,18 +52,23 @@ class Calibration:
     facts: Facts
     knowledge: Knowledge
 
+    def judge(self, engines: Engines) -> Judge:
+        return Judge(self.knowledge, self.facts.preset, engines)
+
     def save(self, folder: Path) -> None:
         (folder / _FACTS).write_text(self.facts.model_dump_json(), "utf-8")
-        for name, value in (
-            vars(self.knowledge) | (vars(self.knowledge.memory) if self.knowledge.memory else {})
-        ).items():
-            if isinstance(value, np.ndarray):
-                np.save(folder / f"{name}.npy", value)
+        for name, value in vars(self.knowledge).items():
+            if value is not None:
+                for field, array in vars(value).items() if name in _PARTS else [("", value)]:
+                    np.save(folder / f"{name}-{field}.npy", array)
 
     @classmethod
     def load(cls, folder: Path) -> "Calibration":
         facts = Facts.model_validate_json((folder / _FACTS).read_bytes())
-        # Mapped, so that all the processes of a server share one copy.
-        arrays = {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
-        memory = Memory(*(arrays.pop(each.name) for each in fields(Memory))) if "bank" in arrays else None
-        return cls(facts, Knowledge(memory, **arrays))
+        found: dict[str, Any] = {}
+        for path in folder.glob("*.npy"):
+            name, field = path.stem.split("-")
+            # Mapped, so that all the processes of a server share one copy.
+            found.setdefault(name, {})[field] = np.asarray(np.load(path, mmap_mode="r"))
+        known = {name: _PARTS[name](**arrays) if name in _PARTS else arrays[""] for name, arrays in found.items()}
+        return cls(facts, Knowledge(**known))

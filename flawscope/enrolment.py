@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 from pydantic import ValidationError
@@ -29,6 +30,11 @@ def enroll(
     preset: str = defaults.PRESET,
     false_reject_rate: float = defaults.FALSE_REJECT_RATE,
     mm_per_px: float | None = None,
+    min_defect_size: float | None = None,
+    ignore: Image | None = None,
+    zoom: str | None = None,
+    expert: str | os.PathLike[str] | None = None,
+    diffusion_steps: int | None = None,
     descriptions: str | os.PathLike[str] | Sequence[str] = (),
     networks: Mapping[str, str | os.PathLike[str]] | None = None,
     runtime: str | None = None,
@@ -42,6 +48,10 @@ def enroll(
     """
     target, images = choose(runtime, precision), _listed(good_images)
     sources = {role: os.fspath(source) for role, source in (networks or {}).items()}
+    if expert is not None and expert not in get_args(presets.OwnExpert):
+        if not Path(expert).is_file():
+            raise RecipeError(f"The expert {os.fspath(expert)!r} is no file. Name map, memory, head or an ONNX file.")
+        sources["expert"], expert = os.fspath(expert), None
     head = _trained_head(preset, sources, needed=not images)
     sources = {role: source for role, source in sources.items() if role != "head" or source == presets.OFF}
     try:
@@ -50,13 +60,18 @@ def enroll(
             preset=preset,
             false_reject_rate=false_reject_rate,
             mm_per_px=mm_per_px,
+            min_defect_size=min_defect_size,
+            zoom=zoom,  # type: ignore[arg-type]
+            expert=expert,  # type: ignore[arg-type]
+            diffusion_steps=diffusion_steps,
             descriptions=_own_descriptions(descriptions, name),
         )
     except ValidationError as error:
         raise RecipeError(f"{explain(error)}.") from None
     references, notes = _read_references(images, name) if images else ([], [])
-    pinned = weights.pin_all(preset, sources, ("encoder", "text", "detector", "sam"))
-    recipe = Recipe(settings.model_copy(update={"networks": pinned}), tuple(references), head=head)
+    pinned = weights.pin_all(preset, sources, ("encoder", "text", "detector", "sam", "upscaler", "expert"))
+    ignored = None if ignore is None else _ignore_mask(ignore, references)
+    recipe = Recipe(settings.model_copy(update={"networks": pinned}), tuple(references), head=head, ignored=ignored)
     facts = Calibration.load(calibration_folder(recipe, target)).facts
     notes += _remarks(facts, [reference.name for reference in references])
     for note in notes:
@@ -75,6 +90,25 @@ def _trained_head(preset: str, sources: Mapping[str, str], *, needed: bool) -> b
     if needed and not (chosen.head and chosen.head.source):
         raise heads.untrained(chosen)
     return None
+
+
+def _ignore_mask(image: Image, references: Sequence[Reference]) -> bytes:
+    """A PNG that is white where the user's mask is light. Masks are saved as 0 and 1 as often as 0 and 255."""
+    name = name_of(image, "The ignore mask")
+    pixels = read_pages(
+        image.astype(np.uint8) if isinstance(image, np.ndarray) and image.dtype == bool else image, name
+    )[0]
+    shade = pixels.max(axis=2) if pixels.ndim == 3 else pixels
+    mask = shade > (int(shade.max()) + int(shade.min())) / 2
+    if not mask.any():
+        raise RecipeError(f"{name} is one even shade. Paint what to ignore white, on black, with no transparency.")
+    sizes = {read_pages(each.png, each.name)[0].shape[:2] for each in references[:16]}
+    if len(sizes) == 1 and not frames.same_shape(mask.shape, size_hw := sizes.pop()):
+        raise RecipeError(
+            f"{name} is {mask.shape[1]}×{mask.shape[0]}, but the good images are {size_hw[1]}×{size_hw[0]}. "
+            "Paint the mask over one of them."
+        )
+    return encode_png(mask.astype(np.uint8) * 255)
 
 
 def _own_descriptions(given: str | os.PathLike[str] | Sequence[str], product: str) -> list[str]:

@@ -16,7 +16,9 @@ class Finding:
     size_hw: tuple[int, int]
     score: float
     anomaly_map: Array
-    # The rest is only for a page that does not pass.
+    # The rest is only for a page that is suspicious, or does not pass.
+    regions: Array | None = None  # [n, 4] boxes in patches, until the second look
+    missing: Array | None = None  # the layout's share of the map, likewise
     kinds: Array | None = None  # [rows, columns, descriptions]
     frame: Array | None = None  # uint8, until SAM has encoded it
     boxes: Array | None = None  # the detector's, in fractions of the image

@@ -23,6 +23,7 @@ class HeadCard(BaseModel):
     width: int = 64
     fineprompt: bool = True
     adci: bool = True
+    star: bool = False
     # A head means nothing on the features of other networks.
     encoder_digest: str = ""
     text_digest: str = ""

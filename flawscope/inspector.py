@@ -3,26 +3,43 @@
 import os
 from functools import cache
 
-from flawscope import pipeline
+from flawscope import calibrating, pipeline
 from flawscope.arrays import Array
-from flawscope.calibrating import calibration_folder
 from flawscope.calibration import Calibration
+from flawscope.experts import CALLABLE, CallableEngine, Expert
 from flawscope.images import Image, name_of, read_pages
+from flawscope.presets import Zoom
 from flawscope.recipe import Recipe
 from flawscope.result import Result
 from flawscope.runtimes.target import choose
 
 
 class Inspector:
-    """Inspects images against one recipe. It keeps nothing of an image, and threads may share it."""
+    """Inspects images against one recipe. It keeps nothing of an image, and threads may share it.
+
+    `expert` chooses where to zoom, in place of the recipe's. A callable cannot be cached, so this calibrates anew.
+    """
 
     def __init__(
-        self, recipe: Recipe | str | os.PathLike[str], *, runtime: str | None = None, precision: str | None = None
+        self,
+        recipe: Recipe | str | os.PathLike[str],
+        *,
+        runtime: str | None = None,
+        precision: str | None = None,
+        expert: Expert | None = None,
     ) -> None:
         self.target = choose(runtime, precision)
         loaded = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
-        self.calibration = Calibration.load(calibration_folder(loaded, self.target))
-        self.engines = cache(self.target.engine)
+        target = self.target
+        self.engines = cache(
+            lambda network: CallableEngine(expert) if expert and network == CALLABLE else target.engine(network)
+        )
+        if expert:
+            preset = calibrating.preset_of(loaded)
+            preset = preset.model_copy(update={"expert": CALLABLE, "zoom": preset.zoom or Zoom()})
+            self.calibration = calibrating.derive(loaded, preset, target, self.engines)
+        else:
+            self.calibration = Calibration.load(calibrating.calibration_folder(loaded, target))
         for network in self.calibration.facts.preset.inspecting():
             self.engines(network)  # A missing engine must fail now, and not on the first part that needs it.
 
@@ -32,6 +49,6 @@ class Inspector:
         return self.inspect_pages(read_pages(image, name), name)
 
     def inspect_pages(self, pages: list[Array], name: str) -> Result:
-        findings = pipeline.detect(pages, name, self.calibration, self.engines)
-        facts = self.calibration.facts
-        return pipeline.outline(pipeline.prompt(findings, facts, self.engines), facts, self.engines)
+        calibration, engines = self.calibration, self.engines
+        findings = pipeline.zoom(pipeline.detect(pages, name, calibration, engines), calibration, engines)
+        return pipeline.outline(pipeline.prompt(findings, calibration.facts, engines), calibration, engines)

@@ -41,6 +41,12 @@ SIGNATURES = {
     "adci_head": Signature(
         (_STAGES, _floats("text", -1, -1)), (_floats("logits", -1, -1), _floats("kinds", -1, -1, -1))
     ),
+    "star_graph": Signature(
+        (_STAGES, _floats("regions", *[-1] * 5), _floats("anchors", *[-1] * 5), _floats("cover", -1, -1, -1)),
+        (_floats("fused", -1, -1, -1, -1),),
+    ),
+    "expert": Signature((_PIXELS,), (_floats("map", -1, -1),)),
+    "sd_upscaler": Signature((_PIXELS,), (Tensor("magnified", "uint8", (-1, -1, 3)),)),
     "grounding_dino": Signature((_PIXELS, _TOKEN_IDS), (_floats("boxes", -1, 4), _floats("confidences", -1))),
     "sam_encoder": Signature((_PIXELS,), (_EMBEDDING,)),
     "sam_decoder": Signature(
@@ -51,7 +57,7 @@ SIGNATURES = {
 _QUANTISED = {"dinov2_encoder", "clip_encoder", "sam_encoder"}
 _MAX_QUANTISED_SIDE = 512  # Calibrating SAM on whole images would take a CPU hours.
 # Prompts differ by little and are encoded once; the detector's top-k turns small errors into other boxes.
-_ALWAYS_FP32 = {"text_encoder", "prompt_tokens", "grounding_dino"}
+_ALWAYS_FP32 = {"text_encoder", "prompt_tokens", "grounding_dino", "expert", "sd_upscaler"}
 
 
 class Network(BaseModel):
@@ -61,6 +67,7 @@ class Network(BaseModel):
     source: str  # an absolute path, or a hub id as "owner/name@commit"
     layers: tuple[int, ...] = ()  # an encoder's layers that are used, from 1; by default four, evenly spaced
     side: int = 0  # px, of a network whose input has a fixed size
+    steps: int = 0  # of diffusion
 
     def as_kind(self, kind: str) -> "Network":
         """Another network from the same weights."""
@@ -75,7 +82,7 @@ class Network(BaseModel):
 
     def fingerprint(self) -> str:
         """Changes whenever the weights do."""
-        return cache.fingerprint(self.model_dump(exclude={"source"}), _identity(self.source))
+        return cache.fingerprint(self.model_dump(exclude={"source", "steps"}), _identity(self.source))
 
 
 def _identity(source: str) -> object:
@@ -86,5 +93,5 @@ def _identity(source: str) -> object:
         raise EngineError(f"The weights at {source} are missing. Put them back there, or enroll again.")
     if path.suffix == ".safetensors":  # A head is small, and is the same head wherever it lies.
         return hashlib.sha256(path.read_bytes()).hexdigest()
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    files = sorted(path.rglob("*")) if path.is_dir() else [path]
     return [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]

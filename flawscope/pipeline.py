@@ -1,56 +1,78 @@
 """The way of one image, as the steps that the embedded runner calls in turn and that Triton chains.
 
 ground:  pages -> Grounding DINO -> boxes                      only in a preset with a detector
-detect:  pages -> tiles -> encoder -> memory, head -> map -> score
+detect:  pages -> tiles -> encoder -> memory, head, layout -> map -> score
+zoom:    regions -> magnified -> encoder -> map -> score       only from the gate upwards
 prompt:  regions -> SAM's encoder -> BPPC                      only for a part that does not pass
 outline: SAM's decoder -> mask -> defects, likewise; the result
 """
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from flawscope import segmenting
+from flawscope import segmenting, zooming
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration, Facts
-from flawscope.errors import EngineError
 from flawscope.finding import Finding
 from flawscope.result import Defect, Page, Result
 from flawscope.runtimes.engine import Engines
-from flawscope.scoring import Working, find_boxes, raw_map
-from flawscope.stages import frames, regions, verdict
+from flawscope.scoring import Look, Working, find_boxes, first_look
+from flawscope.stages import frames, fusion, regions, screening, verdict
 
 
 def ground(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> list[Array]:
-    facts, knowledge = calibration.facts, calibration.knowledge
-    return [find_boxes(working, knowledge, facts.preset, engines) for _, working in _frames(pages, name, facts)]
+    judge = calibration.judge(engines)
+    return [find_boxes(working, judge) for working in _frames(pages, name, calibration.facts)]
 
 
 def detect(
     pages: list[Array], name: str, calibration: Calibration, engines: Engines, grounded: Sequence[Array] | None = None
 ) -> list[Finding]:
     """Without the boxes from `ground`, it finds them itself."""
-    facts, knowledge = calibration.facts, calibration.knowledge
+    facts, judge = calibration.facts, calibration.judge(engines)
     findings = []
-    for i, (frame, working) in enumerate(_frames(pages, name, facts)):
-        boxes = find_boxes(working, knowledge, facts.preset, engines) if grounded is None else grounded[i]
-        raw, kinds = raw_map(working, boxes, knowledge, facts.preset, engines)
-        anomaly_map = raw / np.float32(facts.thresholds.reject)
-        if not np.isfinite(anomaly_map).all():
-            raise EngineError(f"{facts.target} gave scores that are not numbers for {name}. Try --precision fp32.")
-        score, size_hw = verdict.image_score(anomaly_map), (frame.shape[0], frame.shape[1])
-        if verdict.decide(score, facts.thresholds) == "pass":
-            findings.append(Finding(size_hw, score, anomaly_map))
-        else:
-            findings.append(Finding(size_hw, score, anomaly_map, kinds, frame if facts.preset.sam else None, boxes))
+    for i, working in enumerate(_frames(pages, name, facts)):
+        boxes = find_boxes(working, judge) if grounded is None else grounded[i]
+        look = first_look(working, boxes, judge)
+        anomaly_map = look.heat / np.float32(facts.thresholds.reject)
+        height, width = working.frame.shape[:2]
+        finding = Finding((height, width), verdict.image_score(anomaly_map), anomaly_map)
+        if finding.score >= facts.thresholds.gate or zooming.expert_objects(look, facts.preset):
+            chosen = np.array(zooming.regions_of(look, facts.preset), np.int64).reshape(-1, 4)
+            finding = replace(
+                finding, regions=chosen, missing=look.missing, kinds=look.kinds, frame=working.frame, boxes=boxes
+            )
+        findings.append(finding)
     return findings
+
+
+def zoom(findings: list[Finding], calibration: Calibration, engines: Engines) -> list[Finding]:
+    return [_zoomed(finding, calibration, engines) for finding in findings]
+
+
+def _zoomed(finding: Finding, calibration: Calibration, engines: Engines) -> Finding:
+    if finding.regions is None or finding.frame is None or finding.boxes is None:
+        return finding
+    facts, judge = calibration.facts, calibration.judge(engines)
+    working, scale = facts.working(finding.frame), np.float32(facts.thresholds.reject)
+    closer = zooming.second_look(working, list(map(tuple, finding.regions.tolist())), finding.boxes, judge)
+    look = Look(finding.anomaly_map * scale, finding.missing, None, None)
+    anomaly_map = zooming.combined(look, closer, facts.thresholds.zoom_gain, working, judge) / scale
+    score = verdict.image_score(anomaly_map)
+    if verdict.decide(score, facts.thresholds) == "pass":
+        return Finding(finding.size_hw, score, anomaly_map)
+    frame = finding.frame if facts.preset.sam else None
+    return replace(finding, score=score, anomaly_map=anomaly_map, regions=None, missing=None, frame=frame)
 
 
 def prompt(findings: list[Finding], facts: Facts, engines: Engines) -> list[Finding]:
     return [segmenting.with_prompts(finding, facts, engines) for finding in findings]
 
 
-def outline(findings: list[Finding], facts: Facts, engines: Engines) -> Result:
+def outline(findings: list[Finding], calibration: Calibration, engines: Engines) -> Result:
+    facts, ignored = calibration.facts, calibration.knowledge.ignored
     worst = max(range(len(findings)), key=lambda i: findings[i].score)
     pages = []
     for i, finding in enumerate(findings):
@@ -59,12 +81,18 @@ def outline(findings: list[Finding], facts: Facts, engines: Engines) -> Result:
         defects: tuple[Defect, ...] = ()
         if decision != "pass":
             mask, anomaly_map = segmenting.segment(finding, facts, engines)
+            if ignored is not None:
+                mask &= ~screening.ignored_on(ignored, mask.shape)
             defects = regions.measure(
                 mask, finding.anomaly_map, _mm_per_px(finding, facts), finding.kinds, facts.descriptions
             )
         pages.append(Page(i + 1, decision, finding.score, defects))
         if i == worst:
             worst_mask, worst_map = mask, anomaly_map
+    if facts.parts:
+        worst_map = fusion.filled(worst_map, facts.thresholds.gate)
+        if ignored is not None:
+            worst_map *= ~screening.ignored_on(ignored, worst_map.shape)
     return Result(
         verdict=pages[worst].verdict,
         score=pages[worst].score,
@@ -81,13 +109,13 @@ def outline(findings: list[Finding], facts: Facts, engines: Engines) -> Result:
     )
 
 
-def _frames(pages: list[Array], name: str, facts: Facts) -> Iterator[tuple[Array, Working]]:
+def _frames(pages: list[Array], name: str, facts: Facts) -> Iterator[Working]:
     for number, page in enumerate(pages, 1):
         called = name if len(pages) == 1 else f"{name}, page {number},"
         frame = frames.to_8_bit(page, facts.camera, called, facts.settings.name)
         if not facts.parts:
             frames.require_content(frame, called)
-        yield frame, Working.of(frame, facts.camera, facts.preset.side_patches, facts.patch_px)
+        yield facts.working(frame)
 
 
 def _mm_per_px(finding: Finding, facts: Facts) -> float | None:

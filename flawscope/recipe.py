@@ -16,9 +16,10 @@ from flawscope import cache
 from flawscope.descriptions import MAX_DESCRIPTIONS, MAX_LENGTH
 from flawscope.errors import RecipeError
 from flawscope.files import replacing
+from flawscope.presets import OwnExpert, Pixels
 
-FORMAT = 1
-_MANIFEST, _HEAD = "manifest.json", "head.safetensors"
+FORMAT = 2
+_MANIFEST, _HEAD, _IGNORED = "manifest.json", "head.safetensors", "ignored.png"
 _MAX_MANIFEST_BYTES = 16 * 2**20
 _MAX_RATE = 0.5
 
@@ -33,6 +34,10 @@ class Settings(BaseModel):
     networks: dict[str, str] = {}  # sources that replace the preset's, by role
     false_reject_rate: Annotated[float, Field(gt=0, le=_MAX_RATE)]
     mm_per_px: Annotated[float, Field(gt=0)] | None = None
+    min_defect_size: Annotated[float, Field(ge=1)] | None = None  # px of the good images
+    zoom: Literal["off"] | Pixels | None = None  # These three are the preset's where they are None.
+    expert: OwnExpert | None = None
+    diffusion_steps: Annotated[int, Field(ge=1, le=1000)] | None = None
     descriptions: Annotated[list[Annotated[str, Field(max_length=MAX_LENGTH)]], Field(max_length=MAX_DESCRIPTIONS)] = []
 
 
@@ -56,11 +61,12 @@ class _Entry(BaseModel):
 class _Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    format: Literal[1]
+    format: Literal[1, 2]  # Format 2 only adds fields.
     settings: Settings
     references: list[_Entry]
     notes: list[str]
     head_sha256: str | None = None
+    ignored_sha256: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,7 @@ class Recipe:
     references: tuple[Reference, ...]
     notes: tuple[str, ...] = ()  # what enrolment had to say about the images
     head: bytes | None = field(default=None, repr=False)  # a head that the user trained, as safetensors
+    ignored: bytes | None = field(default=None, repr=False)  # a PNG, white where nothing counts
 
     @property
     def name(self) -> str:
@@ -78,20 +85,27 @@ class Recipe:
     def revision(self) -> str:
         """Changes with anything that can change a result."""
         chosen = self.settings.model_dump(exclude_defaults=True)
-        return cache.fingerprint(chosen, [reference.sha256 for reference in self.references], _sha256(self.head))[:12]
+        good = [reference.sha256 for reference in self.references]
+        return cache.fingerprint(chosen, good, _sha256(self.head), *filter(None, [_sha256(self.ignored)]))[:12]
 
     def save(self, path: str | os.PathLike[str]) -> None:
         entries = [_Entry(name=reference.name, sha256=reference.sha256) for reference in self.references]
         manifest = _Manifest(
-            format=1, settings=self.settings, references=entries, notes=list(self.notes), head_sha256=_sha256(self.head)
+            format=2,
+            settings=self.settings,
+            references=entries,
+            notes=list(self.notes),
+            head_sha256=_sha256(self.head),
+            ignored_sha256=_sha256(self.ignored),
         )
         try:
             with replacing(Path(path)) as partial, zipfile.ZipFile(partial, "w") as archive:
                 archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest.model_dump_json(indent=2))
                 for index, reference in enumerate(self.references):
                     archive.writestr(zipfile.ZipInfo(_member(index)), reference.png)
-                if self.head:
-                    archive.writestr(zipfile.ZipInfo(_HEAD), self.head)
+                for member, data in ((_HEAD, self.head), (_IGNORED, self.ignored)):
+                    if data:
+                        archive.writestr(zipfile.ZipInfo(member), data)
         except OSError as error:
             raise RecipeError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
 
@@ -138,7 +152,15 @@ def _read(archive: zipfile.ZipFile, path: Path) -> Recipe:
     for reference, entry in zip(references, manifest.references, strict=True):
         if reference.sha256 != entry.sha256:
             raise ValueError(f"its copy of {entry.name} has changed")
-    head = archive.read(_HEAD) if manifest.head_sha256 else None
-    if _sha256(head) != manifest.head_sha256:
-        raise ValueError("its head has changed")
-    return Recipe(manifest.settings, references, tuple(manifest.notes), head)
+    head, ignored = (
+        _optional(archive, _HEAD, manifest.head_sha256),
+        _optional(archive, _IGNORED, manifest.ignored_sha256),
+    )
+    return Recipe(manifest.settings, references, tuple(manifest.notes), head, ignored)
+
+
+def _optional(archive: zipfile.ZipFile, member: str, sha256: str | None) -> bytes | None:
+    data = archive.read(member) if sha256 else None
+    if _sha256(data) != sha256:
+        raise ValueError(f"its {member} has changed")
+    return data

@@ -1,101 +1,154 @@
-"""From good images to a memory, and to each one's score against the others."""
+"""From good images to what is known of them: how they vary, banks of their patches, and their layout."""
 
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
+from flawscope import zooming
 from flawscope.arrays import Array
-from flawscope.presets import Preset
 from flawscope.progress import track
-from flawscope.runtimes.engine import Engines
-from flawscope.scoring import Knowledge, Working, encode, find_boxes, raw_map
-from flawscope.stages import copies, memory, verdict, views
+from flawscope.scoring import Judge, Knowledge, Working, encode
+from flawscope.stages import copies, layout, memory, screening, tiles, views, zoom
+from flawscope.stages.views import Variation
 
-_TILES_ENCODED = 128  # Views are added to the good images until there are about this many tiles.
-_CANDIDATES = 49152  # patches that the bank is chosen from
-_FOLDS = 16  # With more distinct parts than this, several are left out together.
+_TILES_PER_VIEW = 16  # Views are added until there are about this many tiles for each kind of view.
+_CANDIDATES = 49152  # patches that a bank is chosen from
+_MOST_TILES = 3  # A frame of several tiles gets a larger bank and more forced regions, up to this many times.
 _PROBE_TILES, _PROBE_VIEWS = 6, 4
+_LAID_OUT = 16  # distinct parts that the layout is learned from
 
-Describe = Callable[[int, int, bool], Array]  # image, view, whether views turn -> descriptors
+
+@dataclass(frozen=True)
+class Candidates:
+    """Descriptors from views of every good image, before they are reduced to a bank."""
+
+    descriptors: Array
+    owners: Array  # the image that each is from
+    basis: Array
+    bank_size: int
+
+    def without(self, left_out: Array) -> memory.Memory:
+        return memory.remember(self.descriptors[~left_out[self.owners]], self.basis, self.bank_size)
 
 
 @dataclass(frozen=True)
 class GoodParts:
-    """Descriptors from views of every good image, before they are reduced to a bank."""
-
-    images: Sequence[Working]
     parts: Array  # for each image; near-copies share a number
-    rotates: bool
-    candidates: Array
-    owners: Array  # the image that each candidate is from
-    basis: Array
+    variation: Variation
+    whole: Candidates
+    close: Candidates | None
+    laid_out: dict[int, Array]  # grids by image, of a part that sits still
 
-    def memory_without(self, left_out: Array) -> memory.Memory:
+    def taught(self, knowledge: Knowledge, left_out: Array) -> Knowledge:
         """`left_out` is a bool for each image, and takes all its views with it."""
-        return memory.remember(self.candidates[~left_out[self.owners]], self.basis)
+        grids = [grid for image, grid in self.laid_out.items() if not left_out[image]]
+        return replace(
+            knowledge,
+            memory=self.whole.without(left_out),
+            close_memory=self.close.without(left_out) if self.close else None,
+            layout=layout.learn(grids) if len(grids) > 1 else None,
+        )
 
 
-def study(images: Sequence[Working], preset: Preset, engines: Engines) -> GoodParts:
-    parts = np.array(copies.group_copies([copies.thumbnail(image.pixels) for image in images]))
+def study(images: Sequence[Working], judge: Judge) -> GoodParts:
+    glances = [(copies.thumbnail(each.pixels), float(each.pixels.mean()), each.tiling.count) for each in images]
+    thumbnails, brightnesses, tile_counts = zip(*glances, strict=True)
+    parts = np.array(copies.group_copies(thumbnails))
+    distinct = np.unique(parts, return_index=True)[1].tolist()
+    variation = _variation(images, distinct, Variation(light=views.light_range(brightnesses)), judge)
+    preset, tiles_each = judge.preset, round(float(np.mean(tile_counts)))
+    size = preset.bank_size * min(tiles_each, _MOST_TILES)
 
-    def described(image: int, number: int, rotates: bool) -> Array:
-        seen = replace(images[image], pixels=views.view(images[image].pixels, number, rotates=rotates))
-        return np.concatenate([memory.descriptors(tile) for some in encode(seen, preset, engines) for tile in some])
-
-    rotates = _part_rotates(images, parts, described)
-    candidates, owners = _candidates(images, partial(described, rotates=rotates))
-    return GoodParts(images, parts, rotates, candidates, owners, memory.principal_axes(candidates))
-
-
-def raw_score(image: Working, knowledge: Knowledge, preset: Preset, engines: Engines) -> float:
-    boxes = find_boxes(image, knowledge, preset, engines)
-    return verdict.image_score(raw_map(image, boxes, knowledge, preset, engines)[0])
-
-
-def left_out_scores(good: GoodParts, knowledge: Knowledge, preset: Preset, engines: Engines) -> Array:
-    """Each image's raw score against a memory that holds neither it nor a near-copy. Zeros, for a single part."""
-    scores, folds = np.zeros(len(good.images)), good.parts % _FOLDS
-    for fold in track(range(folds.max() + 1 if folds.any() else 0), "Leaving each out"):
-        others = replace(knowledge, memory=good.memory_without(folds == fold))
-        for i in np.flatnonzero(folds == fold):
-            scores[i] = raw_score(good.images[i], others, preset, engines)
-    return scores
+    wanted = views.share_out(len(images), _TILES_PER_VIEW * preset.views // tiles_each, preset.views)
+    whole = _candidates(wanted, lambda i, view: _counted(_described(images[i], view, variation, judge), judge), size)
+    close = None
+    if preset.zoom:
+        forced = preset.zoom.forced * min(tiles_each, _MOST_TILES)
+        wanted = views.share_out(len(images), preset.views * 2, preset.views)
+        count = -(-forced // len(wanted))
+        close = _candidates(
+            wanted, lambda i, view: _closely(images[i], i, view, variation, count, judge), preset.bank_size
+        )
+    laid_out: dict[int, Array] = {}
+    if not variation.rotates and len(distinct) >= layout.LEAST_PARTS:
+        laid_out = _laid_out(images, distinct[:: -(-len(distinct) // _LAID_OUT)], whole.basis, judge)
+    return GoodParts(parts, variation, whole, close, laid_out)
 
 
-def _candidates(images: Sequence[Working], described: Callable[[int, int], Array]) -> tuple[Array, Array]:
-    """Descriptors from views of every image, and the image that each is from."""
-    each = int(np.clip(_TILES_ENCODED // sum(image.tiling.count for image in images), 1, views.VIEWS))
-    # Images that cannot have every view take turns, so that together they have them all.
-    wanted = [(i, n and 1 + (n + i * (each - 1)) % (views.VIEWS - 1)) for i in range(len(images)) for n in range(each)]
-    if each == 1:
-        wanted = [(i, i % views.VIEWS) for i in range(len(images))]
+def _described(image: Working, view: int, variation: Variation, judge: Judge) -> Array:
+    """[rows, columns, width] descriptors of a view."""
+    cut = tiles.cut(views.view(image.pixels, view, variation), image.tiling)
+    grids = [memory.descriptors(tile) for some in encode(cut, judge.preset, judge.engines) for tile in some]
+    return tiles.stitch(grids, image.tiling)
+
+
+def _counted(grid: Array, judge: Judge) -> Array:
+    """[n, width]. What lies in an ignored place must not vouch for the same thing elsewhere."""
+    ignored = judge.knowledge.ignored
+    hidden = np.zeros(grid.shape[:2], bool) if ignored is None else screening.ignored_on(ignored, grid.shape)
+    return grid[~hidden] if not hidden.all() else grid.reshape(-1, grid.shape[-1])
+
+
+def _closely(image: Working, number: int, view: int, variation: Variation, count: int, judge: Judge) -> Array:
+    preset, rng = judge.preset, np.random.default_rng([number, view])
+    assert preset.zoom
+    seen = replace(image, frame=views.view(image.frame, view, variation))
+    regions = zoom.forced_regions(image.tiling.grid_hw, preset.zoom.sides, count, rng)
+    # A star graph has met this many regions at a time, in training and in use.
+    step = preset.zoom.regions
+    groups = (regions[start : start + step] for start in range(0, len(regions), step))
+    stages = (each for group in groups for _, each in zooming.close_stages(seen, group, preset, judge.engines))
+    return np.concatenate([grid.reshape(-1, grid.shape[-1]) for grid in map(memory.descriptors, stages)])
+
+
+def _candidates(wanted: Sequence[tuple[int, int]], described: Callable[[int, int], Array], size: int) -> Candidates:
     rng = np.random.default_rng(0)
     quota = max(1, _CANDIDATES // len(wanted))
     drawn = [rng.permutation(described(*pair))[:quota].copy() for pair in track(wanted, "Learning good parts")]
-    return np.concatenate(drawn), np.repeat([image for image, _ in wanted], [len(some) for some in drawn])
+    descriptors, owners = np.concatenate(drawn), np.repeat([i for i, _ in wanted], [len(some) for some in drawn])
+    return Candidates(descriptors, owners, memory.principal_axes(descriptors), size)
 
 
-def _part_rotates(images: Sequence[Working], parts: Array, described: Describe) -> bool:
-    """Whether turned views of the other parts explain a part better than tilted ones do."""
-    distinct = np.unique(parts, return_index=True)[1].tolist()
+def _laid_out(images: Sequence[Working], chosen: Sequence[int], basis: Array, judge: Judge) -> dict[int, Array]:
+    """Nothing, unless the part sits still."""
+    grids: dict[int, Array] = {}
+    for i in chosen:
+        size_hw = next(iter(grids.values())).shape[:2] if grids else None
+        grids[i] = layout.pooled(_described(images[i], 0, Variation(), judge) @ basis, size_hw)
+        if len(grids) == min(4, len(chosen)) and not layout.sits_still(list(grids.values())):
+            return {}
+    return grids
+
+
+def _variation(images: Sequence[Working], distinct: Sequence[int], plain: Variation, judge: Judge) -> Variation:
+    """Turned or mirrored views are used if they explain a part from the other parts better than tilted ones do."""
     if len(distinct) == 1:
-        return True  # Nothing shows how parts arrive, and the next one may well be turned.
-    chosen = distinct[: max(2, _PROBE_TILES // images[0].tiling.count)]
-    upright = [described(i, 0, False) for i in chosen]
+        return replace(plain, rotates=True)  # Nothing shows how parts arrive, and the next one may well be turned.
+    chosen = [_probed(images[i], judge) for i in distinct[: max(2, _PROBE_TILES // images[0].tiling.count)]]
+    upright = [_counted(_described(image, 0, plain, judge), judge) for image in chosen]
     basis = memory.principal_axes(np.concatenate(upright))
 
-    def unexplained(rotates: bool) -> float:
-        seen = [
-            np.concatenate([own, *(described(i, n, rotates) for n in range(1, _PROBE_VIEWS))])
-            for i, own in zip(chosen, upright, strict=True)
-        ]
+    def others(image: Working, variation: Variation) -> Iterator[Array]:
+        return (_counted(_described(image, n, variation, judge), judge) for n in range(1, _PROBE_VIEWS))
+
+    def unexplained(variation: Variation) -> float:
+        seen = [np.concatenate([own, *others(image, variation)]) for image, own in zip(chosen, upright, strict=True)]
         total = 0.0
         for i, own in enumerate(upright):
-            others = np.concatenate(seen[:i] + seen[i + 1 :])
-            gaps = memory.distances(own, memory.remember(others, basis, size=len(others)))
+            rest = np.concatenate(seen[:i] + seen[i + 1 :])
+            gaps = memory.search(own, memory.remember(rest, basis, size=len(rest)))[0]
             total += float(np.sort(gaps)[-len(gaps) // 20 :].mean())
         return total
 
-    return unexplained(True) < unexplained(False)
+    cost = functools.cache(unexplained)
+    best = min(plain, replace(plain, rotates=True), key=cost)
+    return min(best, replace(best, flips=True), key=cost)
+
+
+def _probed(image: Working, judge: Judge) -> Working:
+    """How a part lies shows at the usual resolution, however fine the defects that are sought."""
+    if not judge.preset.min_defect_px:
+        return image
+    return replace(image, tiling=tiles.plan(image.frame.shape[:2], judge.preset.side_patches, image.tiling.patch_px))

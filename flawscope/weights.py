@@ -26,7 +26,9 @@ def fetch(source: str, *, with_weights: bool = True) -> Path:
     try:
         download = partial(hub.snapshot_download, repository, revision=revision or None)
         folder = Path(download(allow_patterns=["*.json", *["*.safetensors"] * with_weights], ignore_patterns=["*/*"]))
-        if with_weights and not any(folder.glob("*.safetensors")):
+        if with_weights and (folder / "model_index.json").exists():  # a diffusers pipeline, with a folder for each part
+            download(allow_patterns=["*/*.json", "*/*.txt", "*/*model.safetensors"])
+        elif with_weights and not any(folder.glob("*.safetensors")):
             download(allow_patterns=["pytorch_model*.bin"])  # transformers reads these without running their code
         return folder
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.
@@ -53,7 +55,7 @@ def pin_all(preset: str, sources: Mapping[str, str], roles: Collection[str]) -> 
     networks = presets.resolve(preset, sources).roles()
     pinned = {role: pin(networks[role].source) for role in roles if role in networks}
     own = {role: network.source for role, network in presets.PRESETS[preset].roles().items()}
-    return {role: source for role, source in {**sources, **pinned}.items() if source != own[role]}
+    return {role: source for role, source in {**sources, **pinned}.items() if source != own.get(role)}
 
 
 def clip_family(folder: Path) -> str:

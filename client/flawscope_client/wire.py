@@ -47,7 +47,7 @@ def typed_errors(address: str, timeout: float) -> Iterator[None]:
         yield
     except InferenceServerException as error:
         status = str(error.status()).removeprefix("StatusCode.")
-        message = re.sub(r"^in ensemble '\w+', ", "", error.message())
+        message = re.sub(r"^in ensemble '[\w-]+', ", "", error.message())
         if status == "DEADLINE_EXCEEDED":
             raise errors.TimedOutError(f"{address} gave no answer in {timeout:g} s. Check its load.") from None
         if status == "UNAVAILABLE":

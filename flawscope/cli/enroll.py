@@ -1,6 +1,6 @@
 import warnings
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,10 @@ from flawscope.cli import options
 from flawscope.cli.console import say
 
 
+def _by_preset(meaning: str) -> Any:
+    return typer.Option(help=meaning, show_default="by preset", rich_help_panel="Zoom")
+
+
 def enroll(
     images: Annotated[list[Path] | None, typer.Argument(help="Images of good parts, or folders of them.")] = None,
     name: Annotated[str | None, typer.Option(help="What the product is.", show_default="the stem of --out")] = None,
@@ -17,6 +21,13 @@ def enroll(
     preset: options.Preset = defaults.PRESET,
     false_reject_rate: options.FalseRejectRate = defaults.FALSE_REJECT_RATE,
     mm_per_px: Annotated[float | None, typer.Option(help="The size of a pixel, to measure defects in mm.")] = None,
+    min_defect_size: Annotated[
+        float | None, typer.Option(help="The length in px of the smallest defect that matters. It sets the resolution.")
+    ] = None,
+    ignore: Annotated[Path | None, typer.Option(help="An image that is white where nothing counts.")] = None,
+    zoom: Annotated[str | None, _by_preset("real, bicubic, unmagnified or off.")] = None,
+    expert: Annotated[str | None, _by_preset("What chooses where to zoom: map, memory, head, or an ONNX file.")] = None,
+    diffusion_steps: Annotated[int | None, _by_preset("Of the upscaler.")] = None,
     descriptions: options.Descriptions = None,
     networks: options.Networks = None,
     runtime: options.Runtime = None,
@@ -36,6 +47,11 @@ def enroll(
             preset=preset,
             false_reject_rate=false_reject_rate,
             mm_per_px=mm_per_px,
+            min_defect_size=min_defect_size,
+            ignore=ignore,
+            zoom=zoom,
+            expert=expert,
+            diffusion_steps=diffusion_steps,
             descriptions=descriptions or (),
             networks=options.network_sources(networks),
             runtime=runtime,

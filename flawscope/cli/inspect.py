@@ -1,7 +1,7 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Any
 
 import typer
 from rich.console import Console
@@ -26,7 +26,7 @@ def inspect(
 
 
 def inspect_and_show(
-    recipe: Path, images: list[Path], out: Path | None, *, as_json: bool = False, **engine: str | None
+    recipe: Path, images: list[Path], out: Path | None, *, as_json: bool = False, **engine: Any
 ) -> Counter[str]:
     from flawscope.batch import inspect_files
     from flawscope.images import find_images

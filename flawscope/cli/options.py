@@ -20,7 +20,7 @@ Networks = Annotated[
     typer.Option(
         "--network",
         metavar="ROLE=SOURCE",
-        help="Other weights for encoder, text, head, detector or sam: a hub id, a local path, or none.",
+        help="Other weights for encoder, text, head, detector, sam or upscaler: a hub id, a local path, or none.",
         rich_help_panel=_ENGINE,
     ),
 ]

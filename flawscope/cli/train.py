@@ -36,7 +36,9 @@ def train(
     from flawscope.learning import training
     from flawscope.runtimes.target import choose
 
-    chosen = presets.resolve(preset, weights.pin_all(preset, options.network_sources(networks), ("encoder", "text")))
+    chosen = presets.resolve(
+        preset, weights.pin_all(preset, options.network_sources(networks), ("encoder", "text", "upscaler"))
+    )
     schedule = training.schedule_for(preset, examples=examples, epochs=epochs, learning_rate=learning_rate, seed=seed)
     head = training.train(chosen, data, schedule, out, choose(runtime, precision), device)
     say(f"Trained {head}. The plot of its loss is beside it.")

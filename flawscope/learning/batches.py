@@ -20,6 +20,7 @@ class Batch:
     kinds: Tensor  # each image's flaw among its abnormal prompts, or -1
     products: list[str]
     prompts: list[list[str]]  # for each image: the normal one, then as many abnormal ones as every other
+    star: tuple[Tensor, ...]  # regions, anchors and cover, for a head that fuses
 
 
 class Batches:
@@ -47,6 +48,7 @@ class Batches:
             kinds=torch.tensor(kinds),
             products=features.products[chosen].tolist(),
             prompts=[prompts for prompts, _ in texts],
+            star=tuple(torch.from_numpy(np.stack(each)) for each in zip(*map(features.star, chosen), strict=True)),
         )
 
     def _texts(self, index: int, count: int, rng: np.random.Generator) -> tuple[list[str], list[int]]:

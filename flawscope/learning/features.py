@@ -3,25 +3,28 @@
 They come from the engine that will later inspect, so the head learns that engine's rounding too.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache as memoised
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from flawscope import cache
+from flawscope import cache, zooming
 from flawscope.arrays import Array
-from flawscope.learning.examples import Examples
-from flawscope.presets import Preset
+from flawscope.learning.examples import Example, Examples
+from flawscope.presets import Preset, Zoom
 from flawscope.progress import track
-from flawscope.runtimes.engine import Engine
+from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
+from flawscope.scoring import Working, encode
+from flawscope.stages import zoom
 from flawscope.stages.fusion import CELLS
-from flawscope.stages.tiles import resize_rgb
+from flawscope.stages.tiles import Tiling
 
 _SHARD = 100
 
@@ -32,6 +35,18 @@ class Features:
     masks: list[Array]  # uint8 [CELLS * rows, CELLS * columns]
     products: Array
     kinds: Array
+    # For a star graph. Only covered positions are stored.
+    covers: list[Array]  # bool [regions, rows, columns]
+    nodes: list[Array]  # int8 [covered, 2, stages, width]: of the magnified region, and of its anchor
+
+    def star(self, index: int) -> tuple[Array, ...]:
+        """Regions, anchors and cover on the whole grid."""
+        if not self.covers:
+            return ()
+        cover, nodes = self.covers[index], self.nodes[index]
+        placed = np.zeros((*cover.shape, *nodes.shape[1:]), np.int8)
+        placed[cover] = nodes
+        return *placed.transpose(3, 0, 4, 1, 2, 5), cover
 
     @property
     def step(self) -> float:
@@ -43,36 +58,72 @@ def _step(width: int) -> float:
     return width**0.5 / 127
 
 
-def cached_features(examples: Examples, preset: Preset, target: Target, folder: Path) -> Features:
-    engine = target.engine(preset.encoder)
-    side = preset.side_patches * graph_card(preset.encoder).patch_px
+def _whole_numbers(stages: Array) -> Array:
+    return np.rint(stages / _step(stages.shape[-1])).astype(np.int8)
+
+
+def cached_features(examples: Examples, preset: Preset, target: Target, folder: Path, *, star: bool) -> Features:
+    engines, patch_px = memoised(target.engine), graph_card(preset.encoder).patch_px
     key = cache.fingerprint(examples.key, target.graph_key(preset.encoder), preset.side_patches)
+    if star:
+        preset = preset.model_copy(update={"zoom": preset.zoom or Zoom()})
+        code = cache.code_digest("flawscope:zooming.py", "flawscope.stages:zoom.py")
+        key = cache.fingerprint(key, preset.model_dump(include={"zoom", "upscaler"}), code)
+    for network in filter(None, (preset.encoder, star and preset.upscaler)):
+        engines(network)  # An export must not run under the bar below.
     shards = []
     for start in track(range(0, len(examples.makers), _SHARD), "Encoding examples"):
         chosen = range(start, min(start + _SHARD, len(examples.makers)))
-        build = partial(_write_shard, examples, chosen, engine, side, preset.side_patches * CELLS)
+        encoded = partial(_encoded, preset=preset, engines=engines, patch_px=patch_px, star=star)
+        build = partial(_write_shard, examples, chosen, encoded)
         shards.append(cache.built(folder / f"{key}-{chosen.start}-{chosen.stop}", build))
 
     def joined(name: str) -> list[Array]:
         return [row for shard in shards for row in np.load(shard / f"{name}.npy", mmap_mode="r")]
 
-    return Features(joined("stages"), joined("masks"), np.array(joined("products")), np.array(joined("kinds")))
+    covers, nodes = (joined("covers"), []) if star else ([], [])
+    for shard in shards * star:
+        counts = np.load(shard / "covers.npy").sum(axis=(1, 2, 3))
+        nodes += np.split(np.load(shard / "nodes.npy", mmap_mode="r"), counts.cumsum()[:-1])
+    return Features(
+        joined("stages"), joined("masks"), np.array(joined("products")), np.array(joined("kinds")), covers, nodes
+    )
 
 
 def _write_shard(
-    examples: Examples, chosen: Sequence[int], engine: Engine, side: int, cells: int, folder: Path
+    examples: Examples, chosen: Sequence[int], encoded: Callable[[Example, int], dict[str, Array]], folder: Path
 ) -> None:
-    def encode(index: int) -> list[tuple[Array, Array, str, int]]:
-        rows = []
-        for example in examples.makers[index]():
-            stages = engine.run({"pixels": resize_rgb(example.image, (side, side))[None]}, ["stages"])[0][0]
-            mask = cv2.resize(example.mask.astype(np.uint8) * 255, (cells, cells), interpolation=cv2.INTER_AREA)
-            rows.append(
-                (np.rint(stages / _step(stages.shape[-1])).astype(np.int8), mask, example.product, example.kind)
-            )
-        return rows
-
     with ThreadPoolExecutor(3) as pool:  # One draws or decodes while another encodes.
-        rows = [row for some in pool.map(encode, chosen) for row in some]
-    for name, column in zip(("stages", "masks", "products", "kinds"), zip(*rows, strict=True), strict=True):
-        np.save(folder / f"{name}.npy", np.array(column))
+        made = pool.map(lambda index: [encoded(example, index) for example in examples.makers[index]()], chosen)
+        rows = [row for some in made for row in some]
+    for name in rows[0]:
+        column = [row[name] for row in rows]
+        np.save(folder / f"{name}.npy", np.concatenate(column) if name == "nodes" else np.array(column))
+
+
+def _encoded(
+    example: Example, index: int, *, preset: Preset, engines: Engines, patch_px: int, star: bool
+) -> dict[str, Array]:
+    side = preset.side_patches
+    working = Working(example.image, Tiling((side, side), (side, side), (0,), (0,), patch_px))
+    mask = cv2.resize(example.mask.astype(np.uint8) * 255, (CELLS * side,) * 2, interpolation=cv2.INTER_AREA)
+    row = {"masks": mask, "products": np.array(example.product), "kinds": np.array(example.kind)}
+    if not star or preset.zoom is None:
+        return row | {"stages": _whole_numbers(next(encode([working.pixels], preset, engines))[0])}
+    regions = zoom.regions(_fallible_expert(mask, index), preset.zoom.regions, preset.zoom.sides)
+    graph = zooming.star_of(working, (0, 0, side, side), regions, preset, engines)
+    covered = graph.cover > 0
+    nodes = np.stack([np.moveaxis(each, 1, 3)[covered] for each in (graph.regions, graph.anchors)], axis=1)
+    covers = np.pad(covered, ((0, preset.zoom.regions - len(regions)), (0, 0), (0, 0)))
+    return row | {"stages": _whole_numbers(graph.stages), "covers": covers, "nodes": _whole_numbers(nodes)}
+
+
+def _fallible_expert(mask: Array, seed: int) -> Array:
+    """There is no trained expert yet. This one finds most flaws, and always something else, so a region is no label."""
+    rng = np.random.default_rng(seed)
+    heat = (mask > 0) * np.float32(rng.random() < 0.85)
+    for _ in range(rng.integers(1, 3) if not heat.any() else rng.integers(2)):
+        cv2.circle(
+            heat, rng.integers(len(mask), size=2).tolist(), int(rng.integers(1, len(mask) // 8)), (1,), cv2.FILLED
+        )
+    return heat

@@ -11,6 +11,7 @@ from flawscope.files import replacing
 from flawscope.heads import METADATA_KEY, HeadCard, read_card
 from flawscope.learning.adci import Adci, weigh_stages
 from flawscope.learning.fineprompt import PromptTokens, adaptive_prompt
+from flawscope.learning.star import StarGraph
 from flawscope.stages.fusion import CELLS
 
 _PRIOR_LOGIT = -4  # Few pixels are defective.
@@ -28,6 +29,7 @@ class Head(nn.Module):
         self.quality = nn.Parameter(torch.zeros(card.stages))
         self.kind_of_patch = nn.Sequential(nn.Linear(card.patch_width, card.width), nn.ReLU())
         self.kind_of_text = nn.Linear(card.text_width, card.width, bias=False)
+        self.star = StarGraph(card.stages, card.patch_width, card.width) if card.star else None
 
     def forward(self, stages: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         """From [batch, stages, rows, columns, width] and [batch, 1 + n, text_width], the normal prompt first.

@@ -1,10 +1,12 @@
-"""Equation 2 of DCS, and two losses of our own: for the verdict, and for a defect's kind."""
+"""Equation 2 of DCS, equation 14 of the expert-guided paper, and our own losses for the verdict and the kind."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-DICE_WEIGHT = 0.2
+DCS_WEIGHTS, EXPERT_WEIGHTS = (1, 0, 0.2), (0.7, 0.3, 0.5)  # of cross-entropy, focal loss and Dice
 _MARGIN, _HOTTEST, _BARRED = 8, 24, 30  # cells, cells, logits
 
 
@@ -15,10 +17,13 @@ def dice_loss(probabilities: Tensor, truth: Tensor) -> Tensor:
     return ((1 - (2 * overlap + 1) / (total + 1)) * defective).sum() / defective.sum().clamp(min=1)
 
 
-def segmentation_loss(logits: Tensor, truth: Tensor) -> Tensor:
-    """Cross-entropy and Dice, on [batch, height, width]. One logit is the difference of the paper's two."""
-    cross_entropy = functional.binary_cross_entropy_with_logits(logits, truth)
-    return cross_entropy + DICE_WEIGHT * dice_loss(logits.sigmoid(), truth)
+def segmentation_loss(logits: Tensor, truth: Tensor, weights: Sequence[float] = DCS_WEIGHTS) -> Tensor:
+    """On [batch, height, width]. One logit is the difference of the papers' two."""
+    cross_entropy = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+    focal = (logits.sigmoid() - truth) ** 2 * cross_entropy
+    return (
+        weights[0] * cross_entropy.mean() + weights[1] * focal.mean() + weights[2] * dice_loss(logits.sigmoid(), truth)
+    )
 
 
 def verdict_loss(logits: Tensor, truth: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Training a head with the backbones frozen: AdamW on cross-entropy and Dice, seeded and resumable."""
+"""Training a head with the backbones frozen: AdamW, seeded and resumable."""
 
 import math
 from dataclasses import asdict, dataclass, field, replace
@@ -17,7 +17,7 @@ from flawscope.learning import examples as sources
 from flawscope.learning.batches import Batch, Batches
 from flawscope.learning.features import cached_features
 from flawscope.learning.head import Head
-from flawscope.learning.losses import kind_loss, segmentation_loss, verdict_loss
+from flawscope.learning.losses import DCS_WEIGHTS, EXPERT_WEIGHTS, kind_loss, segmentation_loss, verdict_loss
 from flawscope.learning.prompting import Prompter
 from flawscope.learning.text import TextEncoder
 from flawscope.presets import Preset
@@ -44,11 +44,14 @@ class Schedule:
     seed: int = 0
     fineprompt: bool = True
     adci: bool = True
+    star: bool = False
 
 
 SCHEDULES = {
     # Longer training fits generated parts better, and real ones worse.
     "fast": Schedule(examples=6000, epochs=1.25, learning_rate=2e-3, prompt_share=0.03, verdict_weight=0.04),
+    "accurate": Schedule(examples=2000, epochs=2.5, learning_rate=2e-3, prompt_share=0.03, verdict_weight=0.04),
+    "expert-zoom": Schedule(examples=1000, epochs=6, learning_rate=1e-3, prompt_share=1, adci=False, star=True),
     "dcs": Schedule(examples=2000, epochs=6, learning_rate=1e-4, prompt_share=1),  # the paper's
 }
 
@@ -81,7 +84,7 @@ def train(
     encoder, text = graph_card(preset.encoder), graph_card(preset.text)
     side = preset.side_patches * encoder.patch_px
     examples = sources.labelled(data) if data else sources.generated(schedule.examples, schedule.seed, side)
-    features = cached_features(examples, preset, target, folder / "features")
+    features = cached_features(examples, preset, target, folder / "features", star=schedule.star)
     text_encoder = TextEncoder(weights.fetch(preset.text.source)).to(device)
     card = HeadCard(
         stages=len(features.stages[0]),
@@ -90,6 +93,7 @@ def train(
         token_width=text_encoder.token_width,
         fineprompt=schedule.fineprompt,
         adci=schedule.adci,
+        star=schedule.star,
         encoder_digest=encoder.digest,
         text_digest=text.digest,
         trained_on=examples.title,
@@ -126,7 +130,9 @@ def train(
         if (step + 1) % _CHECKPOINT_EVERY == 0 or step + 1 == steps:
             run.save(checkpoint)
 
-    name = preset.name + "-no-fineprompt" * (not schedule.fineprompt) + "-no-adci" * (not schedule.adci)
+    usual = SCHEDULES[preset.name]
+    name = preset.name + "-no-fineprompt" * (not schedule.fineprompt) + "-no-adci" * (schedule.adci < usual.adci)
+    name += "-star" * (schedule.star > usual.star)
     _plot(run.losses, folder / f"{name}-loss.png")
     head.save(folder / f"{name}.safetensors")
     return folder / f"{name}.safetensors"
@@ -154,10 +160,16 @@ def _loss(head: Head, batch: Batch, feature_step: float, texts: torch.Tensor, sc
     device = texts.device
     halves = torch.cuda.is_bf16_supported() if device.type == "cuda" else cpu_has_bf16()
     with torch.autocast(device.type, torch.bfloat16, enabled=halves):
-        stages = batch.stages.to(device).to(torch.bfloat16 if halves else torch.float32) * feature_step
+        dtype = torch.bfloat16 if halves else torch.float32
+        stages = batch.stages.to(device).to(dtype) * feature_step
         logits, matches = head(stages, texts)
-    truth = batch.truth.to(device)
-    loss = segmentation_loss(logits.float(), truth) + schedule.verdict_weight * verdict_loss(logits.float(), truth)
+        maps = [logits]
+        if head.star and batch.star:  # The head must also work without regions, since it is the expert that finds them.
+            regions, anchors, cover = (each.to(device).to(dtype) for each in batch.star)
+            maps.append(head(head.star(stages, regions * feature_step, anchors * feature_step, cover)[0], texts)[0])
+    truth, shares = batch.truth.to(device), EXPERT_WEIGHTS if schedule.star else DCS_WEIGHTS
+    loss = torch.stack([segmentation_loss(each.float(), truth, shares) for each in maps]).mean()
+    loss = loss + schedule.verdict_weight * verdict_loss(logits.float(), truth)
     if head.card.fineprompt:
         loss = loss + _KIND_WEIGHT * kind_loss(matches.float(), truth, batch.kinds.to(device))
     return loss

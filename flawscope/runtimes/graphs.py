@@ -12,7 +12,7 @@ from flawscope.networks import Network
 
 GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, ERROR_FILE = "model.onnx", "card.json", "tokenizer.json", "error.txt"
 # The code that shapes a graph, besides its own script.
-_HEAD_CODE = [f"flawscope.learning:{name}.py" for name in ("head", "adci", "fineprompt")]
+_HEAD_CODE = [f"flawscope.learning:{name}.py" for name in ("head", "adci", "fineprompt", "star")]
 _SAM_CODE = ["flawscope.export:sam_checkpoint.py", "flawscope.export:checkpoints.py"]
 _ALSO_SHAPED_BY = {
     "dinov2_encoder": ["flawscope.export:vit.py"],
@@ -20,6 +20,9 @@ _ALSO_SHAPED_BY = {
     "text_encoder": ["flawscope.learning:text.py"],
     "prompt_tokens": _HEAD_CODE,
     "adci_head": _HEAD_CODE,
+    "star_graph": _HEAD_CODE,
+    "expert": [],
+    "sd_upscaler": [],
     "grounding_dino": ["flawscope.export:grounding_dino_checkpoint.py", "flawscope.export:checkpoints.py"],
     "sam_encoder": _SAM_CODE,
     "sam_decoder": _SAM_CODE,

@@ -17,7 +17,7 @@ from flawscope.runtimes.engine import in_batches
 ov = import_without_telemetry("openvino")
 
 SHAPES_KEPT_VARIABLE = "FLAWSCOPE_SHAPES_KEPT"
-_SHAPES_KEPT = 2  # Each takes about 100 MB over the encoder and the head, and inspection must stay under 1 GB.
+_SHAPES_KEPT = 3  # Each takes about 100 MB over the encoder and the head, and inspection must stay under 1 GB.
 
 Shapes = tuple[tuple[str, tuple[int, ...]], ...]
 

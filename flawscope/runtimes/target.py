@@ -39,7 +39,7 @@ class Target:
         return network.precision_under(self.precision, "bf16" if "bf16" in _offered(self.runtime) else "fp32")
 
     def graph_key(self, network: Network) -> str:
-        return graphs.graph_key(network, self.precision_of(network))
+        return graphs.graph_key(network, self.precision_of(network)) + f"-{network.steps}" * bool(network.steps)
 
     def graph_file(self, network: Network) -> Path:
         return graphs.graph_file(network, self.precision_of(network))
@@ -53,6 +53,10 @@ class Target:
 
     def _load(self, network: Network) -> Engine:
         graph = self.graph_file(network)
+        if network.kind == "sd_upscaler":
+            from flawscope.runtimes.diffusion import DiffusionEngine
+
+            return DiffusionEngine(graph.parent, network.steps, cuda=self.runtime == "cuda")
         if self.runtime == "openvino":
             from flawscope.runtimes.openvino import OpenVinoEngine
 

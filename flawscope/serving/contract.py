@@ -23,15 +23,20 @@ PUBLIC = Signature(
 STEPS = {
     "ground": Signature((RECIPE, IMAGE), (BOXES,)),
     "detect": Signature((RECIPE, IMAGE, replace(BOXES, optional=True)), (FINDINGS,)),
+    "zoom": Signature((RECIPE, FINDINGS), (FINDINGS,)),
     "bppc": Signature((RECIPE, FINDINGS), (FINDINGS,)),
     "outline": Signature((RECIPE, FINDINGS), PUBLIC.outputs),
 }
 # A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
-INSTANCES = {"detect": 2, "bppc": 2}
+INSTANCES = {"detect": 2, "zoom": 2, "bppc": 2}
 
-ENSEMBLES = {"inspect": ("detect", "bppc", "outline"), "dcs": ("ground", "detect", "bppc", "outline")}
+ENSEMBLES = {
+    "inspect": ("detect", "zoom", "bppc", "outline"),
+    "dcs": ("ground", "detect", "zoom", "bppc", "outline"),
+    "expert-zoom": ("detect", "zoom", "outline"),
+}
 
 
 def max_batch(kind: str) -> int:
     """Of an engine. These graphs are exported for one item."""
-    return 1 if kind in ("grounding_dino", "sam_encoder", "sam_decoder") else 8
+    return 1 if kind in ("grounding_dino", "sam_encoder", "sam_decoder", "expert", "sd_upscaler", "star_graph") else 8

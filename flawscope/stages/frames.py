@@ -62,11 +62,15 @@ def depth_fits(frame: Frame, camera: Camera) -> bool:
     return not (too_dark or too_bright)
 
 
+def same_shape(first_hw: Sequence[int], second_hw: Sequence[int]) -> bool:
+    """The same view at another resolution keeps its shape, to within the rounding of each side."""
+    return abs(first_hw[0] * second_hw[1] - first_hw[1] * second_hw[0]) <= max(sum(first_hw), sum(second_hw))
+
+
 def to_8_bit(pixels: Array, camera: Camera, name: str, recipe: str) -> Array:
     """The frame as uint8, or an ImageError if it cannot be from the recipe's camera."""
     (height, width), (usual_h, usual_w) = pixels.shape[:2], camera.typical_hw
-    # The same view at another resolution keeps its shape, to within the rounding of each side.
-    if camera.fixed_size and abs(height * usual_w - width * usual_h) > max(height + width, usual_h + usual_w):
+    if camera.fixed_size and not same_shape((height, width), camera.typical_hw):
         raise ImageError(
             f'{name} is {width}×{height}, but recipe "{recipe}" was enrolled on {usual_w}×{usual_h} images. '
             "Check the camera, or enroll again."

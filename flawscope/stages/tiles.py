@@ -11,9 +11,11 @@ import cv2
 import numpy as np
 
 from flawscope.arrays import Array
+from flawscope.stages.bppc import Box
 
 _MAX_SHRINK = 4  # A large frame is shrunk no further than this, and tiled.
 _MIN_SHORT_SIDE = 4 / 7  # of a square's side: a long frame is not shrunk thinner than this, and tiled.
+_SEEN, _MAX_ENLARGEMENT = 0.5, 2  # The least defect is given half a patch, if doubling the frame is enough.
 _OVERLAP = 4  # patches; each is then taken from a tile that sees two patches beyond it
 _MAX_SIDE = 64  # patches; what the encoders are exported for
 _SIZE_STEP = 2 ** (1 / 3)
@@ -45,12 +47,14 @@ def nearest_usual_size(size_hw: Sequence[int], typical_hw: Sequence[int]) -> tup
     return typical_hw[0] * _SIZE_STEP ** (scale + stretch), typical_hw[1] * _SIZE_STEP ** (scale - stretch)
 
 
-def plan(size_hw: Sequence[float], side_patches: int, patch_px: int) -> Tiling:
+def plan(size_hw: Sequence[float], side_patches: int, patch_px: int, min_defect_px: float | None = None) -> Tiling:
     """An ordinary frame becomes one tile of its own shape, with as many patches as a square of `side_patches`."""
     height, width = size_hw
     side_px = side_patches * patch_px
     thin = min(1, _MIN_SHORT_SIDE * side_px / min(height, width))
     scale = max(side_px / math.sqrt(height * width), thin, 1 / _MAX_SHRINK)
+    if min_defect_px:
+        scale = max(scale, min(_SEEN * patch_px / min_defect_px, _MAX_ENLARGEMENT))
     rows, columns = (max(2, round(side * scale / patch_px)) for side in (height, width))
     budget = round(1.3 * side_patches**2)  # Attention costs the square of the patches in a tile.
     short_tile, short_starts = _split(min(rows, columns), math.isqrt(budget))
@@ -75,6 +79,11 @@ def resize_rgb(pixels: Array, size_hw: Sequence[int]) -> Array:
     return cv2.cvtColor(resized, cv2.COLOR_GRAY2RGB) if resized.ndim == 2 else resized
 
 
+def resize_map(heat: Array, size_hw: Sequence[int]) -> Array:
+    shrinks = size_hw[0] * size_hw[1] < heat.size
+    return cv2.resize(heat, (size_hw[1], size_hw[0]), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
+
+
 def working_image(pixels: Array, tiling: Tiling) -> Array:
     return resize_rgb(pixels, [side * tiling.patch_px for side in tiling.grid_hw])
 
@@ -85,8 +94,22 @@ def cut(working: Array, tiling: Tiling) -> list[Array]:
     return [working[y * px : (y + rows) * px, x * px : (x + columns) * px] for y in tiling.tops for x in tiling.lefts]
 
 
+def sort_into_tiles(boxes: Sequence[Box], tiling: Tiling) -> dict[Box, list[Box]]:
+    """Each box, in patches, under the tile whose middle is nearest to its own, and cut to that tile."""
+    rows, columns = tiling.tile_hw
+    held: dict[Box, list[Box]] = {}
+    for left, top, right, bottom in boxes:
+        x = tiling.lefts[np.abs(2 * np.array(tiling.lefts) + columns - left - right).argmin()]
+        y = tiling.tops[np.abs(2 * np.array(tiling.tops) + rows - top - bottom).argmin()]
+        inside = (max(left, x), max(top, y), min(right, x + columns), min(bottom, y + rows))
+        held.setdefault((x, y, x + columns, y + rows), []).append(inside)
+    return held
+
+
 def stitch(maps: Sequence[Array], tiling: Tiling) -> Array:
     """Join one map for each tile. A map may have several cells to a patch, and further axes after its first two."""
+    if len(maps) == 1:
+        return maps[0]
     cells = maps[0].shape[0] // tiling.tile_hw[0]
     downs = _own_parts(tiling.tops, tiling.tile_hw[0], cells)
     acrosses = _own_parts(tiling.lefts, tiling.tile_hw[1], cells)

@@ -11,10 +11,11 @@ from flawscope.result import Verdict
 GOOD_IMAGES, GENERATED_PARTS = "good images", "generated parts"
 MIN_PARTS = 4  # With fewer distinct good parts, their scores say too little about the next one's.
 _TOP_CELLS = 24  # a patch and a half: a fixed number, so that more tiles do not dilute a small defect
-# The spread of log scores among good parts, as a prior worth this many parts. It steadies a handful of scores, and
-# keeps a set of very alike images from setting a threshold that the next part cannot meet.
-_PRIOR_SPREAD, _PRIOR_PARTS = 0.2, 4
+# The spread of log scores among good parts, as a prior that is worth 4 parts beside 4, and 1 beside 16.
+_PRIOR_SPREAD, _PRIOR_PARTS = 0.2, 16
+_LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
 _REJECT_OVER_REVIEW = 1.25
+SUSPICIOUS = 0.3  # the share of good parts that reach the gate
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Thresholds:
     reject: float  # as a raw score; users see raw scores divided by it
     review: float  # on the users' scale
     source: str
+    gate: float = 0  # on the users' scale. Below it a part is clean, and gets no second look.
+    zoom_gain: float = 1  # brings a second look's map to the scale of the first
 
 
 def image_score(heat: Array) -> float:
@@ -36,15 +39,23 @@ def decide(score: float, thresholds: Thresholds) -> Verdict:
     return "review" if score < 1 else "reject"
 
 
-def fit(scores: Sequence[float], false_reject_rate: float, source: str) -> Thresholds:
-    """The level that the next good part's score passes with that probability, taking scores as log-normal."""
+def bound(scores: Array, rate: float) -> float:
+    """The level that the next good part's score reaches at that rate, taking scores as log-normal."""
     from scipy.special import stdtrit
 
     logs, count = np.log(np.maximum(scores, 1e-6)), len(scores)
-    freedom = count - 1 + _PRIOR_PARTS
-    spread = np.sqrt((count * logs.var() + _PRIOR_PARTS * _PRIOR_SPREAD**2) / freedom)
-    review = np.exp(logs.mean() + stdtrit(freedom, 1 - false_reject_rate) * spread * np.sqrt(1 + 1 / count))
-    return Thresholds(float(review) * _REJECT_OVER_REVIEW, 1 / _REJECT_OVER_REVIEW, source)
+    prior = _PRIOR_PARTS / count
+    freedom = count - 1 + prior
+    # From absolute deviations: squared ones would let two untidy parts raise the threshold over most defects.
+    seen = np.sqrt(np.pi / 2) * np.abs(logs - np.median(logs)).sum() / max(count - 0.75, 1)
+    spread = max(seen, _LEAST_SPREAD) ** ((count - 1) / freedom) * _PRIOR_SPREAD ** (prior / freedom)
+    return float(np.exp(np.median(logs) + stdtrit(freedom, 1 - rate) * spread * np.sqrt(1 + 1 / count)))
+
+
+def levels(gate: float, review: float, zoom_gain: float, source: str) -> Thresholds:
+    """From raw scores. A clean part always passes."""
+    reject = review * _REJECT_OVER_REVIEW
+    return Thresholds(reject, 1 / _REJECT_OVER_REVIEW, source, min(gate, review) / reject, zoom_gain)
 
 
 def odd_ones(scores: Sequence[float]) -> list[int]:

@@ -1,5 +1,8 @@
 """Other views of a good image: how the same part could look in the next photograph."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -8,19 +11,47 @@ from flawscope.arrays import Array
 # Orders in which any first few are spread well, since a large set of good images gets few views of each.
 _TURNS = (180, 90, 270, 45, 225, 135, 315)
 _TILTS = (1.5, -1.5, 0, 3, -3, 0.7, -0.7)
-_GAINS = (0.82, 1.2, 1, 0.9, 1.1, 1, 1)
+_MIRRORS = (1, 0, None, -1, 1, None, 0)  # as cv2.flip names them
+_EXPOSURES = (-1, 1, 0, -0.5, 0.5, 0, 0)  # powers of the light's range
 _SHIFTS = ((7, 7), (-7, 3), (3, -7), (-4, -4), (10, -3), (-3, 10), (0, 7))  # px, mostly parts of a patch
-VIEWS = 1 + len(_TURNS)
+_LEAST_LIGHT, _MOST_LIGHT = 1.2, 2.0  # Lamps age, even where the good images were all taken in one minute.
 
 
-def view(working: Array, number: int, *, rotates: bool) -> Array:
-    """View 0 is the image itself. The others are shifted, lit differently, and tilted or turned."""
+@dataclass(frozen=True)
+class Variation:
+    """How good parts differ from one photograph to the next."""
+
+    rotates: bool = False
+    flips: bool = False
+    light: float = _LEAST_LIGHT  # the factor by which a frame may be brighter or darker
+
+
+def light_range(brightnesses: Sequence[float]) -> float:
+    logs = np.log(np.maximum(brightnesses, 1))
+    return float(np.clip(np.exp(2 * logs.std()), _LEAST_LIGHT, _MOST_LIGHT))
+
+
+def view(pixels: Array, number: int, variation: Variation) -> Array:
+    """View 0 is the image itself. The others are shifted, lit differently, tilted or turned, and perhaps mirrored."""
     if number == 0:
-        return working
-    i = (number - 1) % len(_TURNS)
-    height, width = working.shape[:2]
-    move: Array = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), (_TURNS if rotates else _TILTS)[i], 1)
-    move[:, 2] += np.array(_SHIFTS[i])
-    # A mirrored border looks like more of the scene. A repeated one would leave streaks, like scratches.
-    moved = cv2.warpAffine(working, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
-    return cv2.convertScaleAbs(moved, alpha=_GAINS[i])
+        return pixels
+    lap, i = divmod(number - 1, len(_TURNS))
+    if variation.flips and (mirror := _MIRRORS[i - lap]) is not None:
+        pixels = cv2.flip(pixels, mirror)
+    height, width = pixels.shape[:2]
+    angle = _TURNS[i] + 22.5 * lap if variation.rotates else _TILTS[i - 2 * lap]
+    move: Array = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
+    move[:, 2] += np.array(_SHIFTS[i]) * (-1) ** lap
+    # A mirrored border looks like more of the scene. A repeated one, which is what software that aligns frames gives,
+    # leaves streaks like scratches: only a view that is hardly turned has it, where they stay in the frame's rim.
+    border = cv2.BORDER_REPLICATE if abs(angle) < 2 and i % 2 == 0 else cv2.BORDER_REFLECT
+    moved = cv2.warpAffine(pixels, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
+    return cv2.convertScaleAbs(moved, alpha=variation.light ** _EXPOSURES[i - 3 * lap])
+
+
+def share_out(images: int, budget: int, most: int) -> list[tuple[int, int]]:
+    """About `budget` pairs of an image and one of `most` views. Images that cannot have every view take turns."""
+    each = int(np.clip(budget // images, 1, most))
+    if each == 1:
+        return [(i, i % most) for i in range(images)]
+    return [(i, n and 1 + (n + i * (each - 1)) % (most - 1)) for i in range(images) for n in range(each)]

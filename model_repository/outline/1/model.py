@@ -8,7 +8,7 @@ from flawscope.serving.backends import StepBackend, Tensors, strings, unpack
 
 class TritonPythonModel(StepBackend):
     def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        result = pipeline.outline(unpack(inputs), self.calibration(inputs).facts, self.engine)
+        result = pipeline.outline(unpack(inputs), self.calibration(inputs), self.engine)
         return {
             "VERDICT": strings(result.verdict.encode()),
             "SCORE": np.array([result.score], np.float32),

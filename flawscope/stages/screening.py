@@ -1,0 +1,31 @@
+"""Taking off a map what the user said does not count: ignored places, and spots below the least defect size."""
+
+import cv2
+import numpy as np
+
+from flawscope.arrays import Array
+
+_FOOT = (
+    0.3  # A spot is measured this far up from the map's usual level. Low down it looks large, which is the safe side.
+)
+_MAX_SPOTS = 32
+
+
+def ignored_on(ignored: Array, size_hw: tuple[int, ...]) -> Array:
+    """A uint8 mask, as bool at another size."""
+    return cv2.resize(ignored, (size_hw[1], size_hw[0]), interpolation=cv2.INTER_AREA) > 127
+
+
+def without_spots(heat: Array, least_cells: float) -> Array:
+    """Level the highest spots, one by one, until the highest is at least that long."""
+    heat, usual = heat.copy(), float(np.median(heat))
+    for _ in range(_MAX_SPOTS):
+        _, peak, _, at_xy = cv2.minMaxLoc(heat)
+        foot = usual + _FOOT * (peak - usual)
+        spot = np.zeros((heat.shape[0] + 2, heat.shape[1] + 2), np.uint8)
+        flags = 8 | cv2.FLOODFILL_FIXED_RANGE | cv2.FLOODFILL_MASK_ONLY | 1 << 8
+        _, _, _, (_, _, width, height) = cv2.floodFill(heat, spot, at_xy, (0,), (peak - foot,), (1,), flags)
+        if np.hypot(width, height) >= least_cells:
+            break
+        heat[spot[1:-1, 1:-1] > 0] = foot
+    return heat

@@ -1,0 +1,80 @@
+"""Good parts sent through the stages of a live image, and the gate and thresholds that follow from their scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from flawscope import zooming
+from flawscope.arrays import Array
+from flawscope.progress import track
+from flawscope.remembering import GoodParts
+from flawscope.scoring import Judge, Look, Working, find_boxes, first_look
+from flawscope.stages import verdict, zoom
+
+_FOLDS = 16  # With more distinct parts than this, several are left out together.
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Both looks at a good part. The second is taken in any case, since the gate is not yet known."""
+
+    look: Look
+    closer: zooming.Closer
+    working: Working  # without its pixels
+
+
+@dataclass(frozen=True)
+class Scores:
+    first: Array
+    second: Array
+    objected: Array  # bool: the expert asked for the second look
+    gain: float
+
+    def final(self, gate: float) -> Array:
+        return np.where((self.first >= gate) | self.objected, self.second, self.first)
+
+
+def trial(image: Working, judge: Judge) -> Trial:
+    boxes = find_boxes(image, judge)
+    look = replace(first_look(image, boxes, judge), kinds=None)
+    closer = zooming.second_look(image, zooming.regions_of(look, judge.preset), boxes, judge)
+    return Trial(look, closer, replace(image, frame=np.zeros(0)))
+
+
+def left_out(images: Sequence[Working], good: GoodParts, judge: Judge) -> list[Trial]:
+    """Each image against knowledge that holds neither it nor a near-copy. That takes two distinct parts."""
+    found: dict[int, Trial] = {}
+    folds = good.parts % _FOLDS
+    for fold in track(range(folds.max() + 1), "Leaving each out"):
+        others = replace(judge, knowledge=good.taught(judge.knowledge, folds == fold))
+        found |= {i: trial(images[i], others) for i in np.flatnonzero(folds == fold).tolist()}
+    return [found[i] for i in range(len(images))]
+
+
+def scores(trials: Sequence[Trial], judge: Judge) -> Scores:
+    ratios = [
+        verdict.image_score(zoom.under(zooming.appearance(each.look), box)) / max(verdict.image_score(heat), 1e-9)
+        for each in trials
+        for box, heat in each.closer
+    ]
+    gain = float(np.median(ratios or [1]))
+    second = [zooming.combined(each.look, each.closer, gain, each.working, judge) for each in trials]
+    return Scores(
+        first=np.array([verdict.image_score(each.look.heat) for each in trials]),
+        second=np.array([verdict.image_score(heat) for heat in second]),
+        objected=np.array([zooming.expert_objects(each.look, judge.preset) for each in trials]),
+        gain=gain,
+    )
+
+
+def by_part(values: Array, parts: Array) -> Array:
+    """One mean for each part, so that near-copies count once."""
+    index = np.unique(parts, return_inverse=True)[1]
+    return np.bincount(index, values) / np.bincount(index)
+
+
+def thresholds(found: Scores, parts: Array, used: Array, false_reject_rate: float, source: str) -> verdict.Thresholds:
+    gate = verdict.bound(by_part(found.first[used], parts[used]), verdict.SUSPICIOUS)
+    review = verdict.bound(by_part(found.final(gate)[used], parts[used]), false_reject_rate)
+    return verdict.levels(gate, review, found.gain, source)

@@ -1,0 +1,116 @@
+"""The second look: the expert's regions, magnified and encoded, scored alone or fused on a star graph."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from flawscope.arrays import Array
+from flawscope.errors import EngineError
+from flawscope.presets import Preset, Zoom
+from flawscope.runtimes.engine import Engines
+from flawscope.scoring import Judge, Look, Working, encode
+from flawscope.stages import fusion, memory, tiles, zoom
+from flawscope.stages.bppc import Box
+
+_UPSCALING = 4
+_WEIGHT = 0.25  # of a lone crop's map. A crop lacks the context that the first look had; a fused map has both.
+
+Closer = list[tuple[Box, Array]]  # boxes, and a raw map for each
+
+
+@dataclass(frozen=True)
+class Star:
+    """The star graph's inputs for one tile. The last three have a first axis of regions."""
+
+    stages: Array
+    regions: Array
+    anchors: Array
+    cover: Array
+
+
+def expert_objects(look: Look, preset: Preset) -> bool:
+    """Whether an expert with a scale of its own asks for a second look, whatever the first one scored."""
+    absolute = preset.zoom is not None and (preset.expert is not None or preset.zoom.expert == "head")
+    return absolute and look.expert is not None and bool(look.expert.max() > zoom.THRESHOLD)
+
+
+def regions_of(look: Look, preset: Preset) -> list[Box]:
+    if preset.zoom is None:
+        return []
+    if look.expert is not None and expert_objects(look, preset):
+        guide = look.expert
+    else:
+        guide = zoom.relative(look.expert if look.expert is not None and preset.zoom.expert == "memory" else look.heat)
+    return zoom.regions(guide, preset.zoom.regions, preset.zoom.sides)
+
+
+def second_look(working: Working, regions: Sequence[Box], boxes: Array, judge: Judge) -> Closer:
+    closer = []
+    bank = judge.knowledge.close_memory
+    for box, stages in close_stages(working, regions, judge.preset, judge.engines):
+        distances = fusion.quietened(*memory.search(memory.descriptors(stages), bank)) if bank else None
+        logits = next((told[0] for told in judge.head(stages[None], boxes)), None)
+        seen = fusion.fuse(distances, logits, judge.preset.zero_shot_share)
+        if not np.isfinite(seen).all():
+            raise EngineError("The engines gave scores that are not numbers when zooming. Try --precision fp32.")
+        closer.append(
+            (box, tiles.resize_map(seen, (fusion.CELLS * (box[3] - box[1]), fusion.CELLS * (box[2] - box[0]))))
+        )
+    return closer
+
+
+def combined(look: Look, closer: Closer, gain: float, working: Working, judge: Judge) -> Array:
+    """`gain` brings the second look's maps to the scale of the first. What is missing cannot be seen closer."""
+    seen = appearance(look)
+    pasted = zoom.paste(
+        seen, [(box, heat * np.float32(gain)) for box, heat in closer], 1 if judge.preset.star else _WEIGHT
+    )
+    return judge.screened(look.heat + (pasted - seen), working)
+
+
+def appearance(look: Look) -> Array:
+    return look.heat if look.missing is None else np.maximum(look.heat - look.missing, 0)
+
+
+def close_stages(
+    working: Working, regions: Sequence[Box], preset: Preset, engines: Engines
+) -> Iterator[tuple[Box, Array]]:
+    """Boxes and their stages: each region, or with a star graph each tile that holds one."""
+    if preset.star is None:
+        yield from ((box, _encoded(_magnified(working, box, preset, engines), preset, engines)) for box in regions)
+        return
+    for tile, held in tiles.sort_into_tiles(regions, working.tiling).items():
+        inputs = {name: x[None] for name, x in vars(star_of(working, tile, held, preset, engines)).items()}
+        yield tile, engines(preset.star).run(inputs, ["fused"])[0][0]
+
+
+def star_of(working: Working, tile: Box, regions: Sequence[Box], preset: Preset, engines: Engines) -> Star:
+    """`regions` lie inside `tile`."""
+    pixels, tile_hw = zoom.crop(working.pixels, tile, working.tiling.grid_hw), working.tiling.tile_hw
+    nodes, anchors, cover = [], [], np.zeros((len(regions), *tile_hw), np.float32)
+    for box, covered in zip(regions, cover, strict=True):
+        inside = (box[0] - tile[0], box[1] - tile[1], box[2] - tile[0], box[3] - tile[1])
+        nodes.append(zoom.node(_encoded(_magnified(working, box, preset, engines), preset, engines), inside, tile_hw))
+        anchors.append(_encoded(zoom.anchor(pixels, inside, tile_hw), preset, engines))
+        zoom.crop(covered, inside, tile_hw)[:] = 1
+    return Star(_encoded(pixels, preset, engines), np.stack(nodes), np.stack(anchors), cover)
+
+
+def _encoded(pixels: Array, preset: Preset, engines: Engines) -> Array:
+    return next(encode([pixels], preset, engines))[0]
+
+
+def _magnified(working: Working, box: Box, preset: Preset, engines: Engines) -> Array:
+    """The camera's own pixels come first, since diffusion can invent a flaw or erase one."""
+    settings, tiling = preset.zoom or Zoom(), working.tiling
+    crop = zoom.crop(working.frame if settings.pixels == "real" else working.pixels, box, tiling.grid_hw)
+    if settings.pixels == "unmagnified":
+        return crop
+    side = settings.seen_patches * tiling.patch_px
+    if preset.upscaler and max(crop.shape[:2]) < side:
+        # Few sizes, each a multiple of 16, which is what the diffusion network's halvings need.
+        small = 16 * -(-max(*crop.shape[:2], side // _UPSCALING) // 16)
+        inputs = {"pixels": tiles.resize_rgb(crop, (small, small))[None]}
+        crop = engines(preset.upscaler).run(inputs, ["magnified"])[0][0]
+    return tiles.resize_rgb(crop, (side, side))

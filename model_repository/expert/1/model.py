@@ -1,0 +1,5 @@
+from flawscope.serving.backends import EngineBackend
+
+
+class TritonPythonModel(EngineBackend):
+    pass
