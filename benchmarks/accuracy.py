@@ -1,19 +1,29 @@
-"""Accuracy on labelled folders: the main table of the DCS paper and, with --ablation, its table of modules.
+"""Accuracy on labelled folders, and the tables of both papers.
 
 python benchmarks/accuracy.py mvtec/                       zero-shot
-python benchmarks/accuracy.py mvtec/ --shots 4
-python benchmarks/accuracy.py mvtec/ --ablation --train-on visa/
+python benchmarks/accuracy.py mvtec/ --shots 1 2 4 16      or all the good images that there are
+python benchmarks/accuracy.py mvtec/ --shots 4 --scales 50 25
+python benchmarks/accuracy.py mvtec/ --shots 16 --disturbed
+python benchmarks/accuracy.py mvtec/ --ablation --train-on visa/       the modules of DCS
+python benchmarks/accuracy.py mvtec/ --shots 4 --ablation zoom         the steps of expert-guided zoom
 """
 
 import argparse
 import itertools
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
+
 import flawscope
 from flawscope import defaults, presets, weights
+from flawscope.arrays import Array
+from flawscope.evaluation.datasets import find_categories
 from flawscope.evaluation.protocol import Evaluation, mean_figures
+from flawscope.images import encode_png, find_images, read_pages
 from flawscope.runtimes.target import choose
 
 COLUMNS = ("pixel_auroc", "pixel_f1_max", "pixel_ap", "image_auroc", "mask_iou", "false_rejects", "escapes")
@@ -41,13 +51,93 @@ def evaluate_all(folders: Sequence[Path], **options: Any) -> list[Evaluation]:
 
 def main_table(args: argparse.Namespace, options: dict[str, Any]) -> None:
     evaluations = evaluate_all(args.folders, **options)
+    print(f"\n{options['shots']} good images\n")
     print_heading("category")
     for each in evaluations:
         print_row(each.category, *shown(each.figures))
     print_row("**mean**", *shown(mean_figures(evaluations)))
 
 
-def ablation(args: argparse.Namespace, options: dict[str, Any]) -> None:
+def scales(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    """The expert-guided paper's test of subtle defects: every image, good ones too, is shrunk."""
+    print_heading("scale", "zoom")
+    for percent in args.scales:
+        with tempfile.TemporaryDirectory() as scratch:
+            copies = [
+                shrunk_copy(folder, Path(scratch) / folder.resolve().name, percent / 100) for folder in args.folders
+            ]
+            for zoom in ("off", None):
+                figures = mean_figures(evaluate_all(copies, **options, zoom=zoom))
+                print_row(f"{percent}%", zoom or "on", *shown(figures))
+
+
+def shrunk_copy(folder: Path, copy: Path, scale: float) -> Path:
+    for path in find_images([folder]):
+        pixels = cv2.resize(read_pages(path, str(path))[0], None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        if path.stem.endswith("_mask") or {"ground_truth", "masks", "Masks"} & set(path.relative_to(folder).parts):
+            pixels = (pixels > pixels.max() / 2).astype(np.uint8) * 255
+        target = (copy / path.relative_to(folder)).with_suffix(".png")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(encode_png(pixels))
+    return copy
+
+
+def shifted(pixels: Array, right: float, down: float) -> Array:
+    height, width = pixels.shape[:2]
+    move = np.array([[1, 0, right * width], [0, 1, down * height]])
+    return cv2.warpAffine(pixels, move, (width, height), borderMode=cv2.BORDER_REPLICATE)
+
+
+DISTURBANCES = {
+    "15% brighter": lambda pixels, _: cv2.multiply(pixels, np.full((4, 1), 1.15)),
+    "15% darker": lambda pixels, _: cv2.multiply(pixels, np.full((4, 1), 0.85)),
+    # Along both axes, in each diagonal direction by turns.
+    "shifted by 2%": lambda pixels, i: shifted(pixels, 0.02 * (-1) ** i, 0.02 * (-1) ** (i // 2)),
+}
+
+
+def disturbed(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    """The share of good test parts that do not pass."""
+    print_row("category", *DISTURBANCES)
+    print("|---" * (1 + len(DISTURBANCES)) + "|")
+    rows, enrolment = [], {name: value for name, value in options.items() if name != "shots"}
+    for category in (each for folder in args.folders for each in find_categories(folder)):
+        references, tests = category.split(options["shots"])
+        inspector = flawscope.Inspector(
+            flawscope.enroll(references, category.name, **enrolment), precision=args.precision
+        )
+        good = [read_pages(sample.image, category.name)[0] for sample in tests if not sample.defective]
+        results = ([inspector.inspect(change(x, i)) for i, x in enumerate(good)] for change in DISTURBANCES.values())
+        rows.append([100 * np.mean([result.verdict != "pass" for result in some]) for some in results])
+        print_row(category.name, *(f"{share:.1f}" for share in rows[-1]))
+    print_row("**mean**", *(f"{share:.1f}" for share in np.mean(rows, axis=0)))
+
+
+def zoom_ablation(args: argparse.Namespace, options: dict[str, Any]) -> None:
+    """Each step adds to the one before. One head with a star graph is trained, on bicubic regions, and serves all."""
+    from flawscope.learning import training
+
+    plain = options["networks"] | {"upscaler": presets.OFF}
+    preset = presets.resolve(args.preset, weights.pin_all(args.preset, plain, ("encoder", "text")))
+    schedule = training.schedule_for(args.preset, examples=args.examples, epochs=args.epochs, star=True)
+    head = training.train(preset, args.train_on, schedule, args.out, choose(precision=args.precision), None)
+    steps = {
+        "the expert alone": ("off", {}),
+        "+ regions": ("unmagnified", {"star": presets.OFF}),
+        "+ fusion": ("unmagnified", {}),
+        "+ bicubic": ("bicubic", {}),
+    }
+    if upscaler := options["networks"].get("upscaler"):
+        steps["+ diffusion"] = ("bicubic", {"upscaler": upscaler})
+    print_heading("step")
+    for step, (zoom, changes) in steps.items():
+        networks = plain | {"head": head, "sam": presets.OFF} | changes
+        print_row(step, *shown(mean_figures(evaluate_all(args.folders, **options | {"networks": networks}, zoom=zoom))))
+    if not upscaler:
+        print("\nDiffusion was not run. Name its weights with --network upscaler=SOURCE.")
+
+
+def dcs_ablation(args: argparse.Namespace, options: dict[str, Any]) -> None:
     """Each combination of FinePrompt and ADCI is trained anew. Without BPPC there is no SAM."""
     from flawscope.learning import training
 
@@ -66,16 +156,21 @@ def ablation(args: argparse.Namespace, options: dict[str, Any]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--shots", type=int, default=0)
+    parser.add_argument("--shots", type=int, nargs="+", default=[0])
+    parser.add_argument("--scales", type=int, nargs="+", metavar="PERCENT")
+    parser.add_argument("--disturbed", action="store_true", help="good parts, lit differently or shifted")
     parser.add_argument("--preset", default=defaults.PRESET)
     parser.add_argument("--precision")
     parser.add_argument("--network", action="append", default=[], metavar="ROLE=SOURCE")
-    parser.add_argument("--ablation", action="store_true")
+    parser.add_argument("--ablation", nargs="?", const="dcs", choices=("dcs", "zoom"))
     parser.add_argument("--train-on", type=Path, help="labelled folders for --ablation (default: generated parts)")
     parser.add_argument("--examples", type=int)
     parser.add_argument("--epochs", type=float)
     parser.add_argument("--out", type=Path, default=Path("training"), help="for the heads and their features")
     args = parser.parse_args()
-    options = {"shots": args.shots, "preset": args.preset, "precision": args.precision}
+    options = {"preset": args.preset, "precision": args.precision}
     options["networks"] = dict(pair.split("=", 1) for pair in args.network)
-    (ablation if args.ablation else main_table)(args, options)
+    asked = {dcs_ablation: args.ablation == "dcs", zoom_ablation: args.ablation == "zoom"}
+    tables = [table for table, on in (asked | {scales: args.scales, disturbed: args.disturbed}).items() if on]
+    for shots, table in itertools.product(args.shots, tables or [main_table]):
+        table(args, options | {"shots": shots})

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache as memoised
 from functools import lru_cache
 from pathlib import Path
@@ -10,41 +10,26 @@ from typing import Any
 
 import numpy as np
 
-from flawscope import cache, heads, presets, remembering, texts, trials
+from flawscope import cache, fallback, heads, presets, remembering, texts, trials
 from flawscope.arrays import Array
-from flawscope.calibration import Calibration, Facts
+from flawscope.calibration import Calibration, Facts, method_key
 from flawscope.errors import RecipeError
 from flawscope.images import read_pages
 from flawscope.presets import Preset, Zoom
-from flawscope.progress import track
 from flawscope.recipe import Recipe, Reference, Settings
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
-from flawscope.scoring import Judge, Knowledge, Working
+from flawscope.scoring import Judge, Working
 from flawscope.stages import frames, verdict
 from flawscope.stages.views import Variation
-
-_CODE = ("calibrating", "calibration", "descriptions", "remembering", "scoring", "texts", "trials", "zooming")
-_FIRST_PRODUCT = 900_000  # past every generated product that training sees
-# What thresholds are fitted on, with good images and with none: products, good specimens of each, and their wear.
-# Real good parts are less tidy than the ones that the head was trained on.
-_GENERATED_FEW_SHOT, _GENERATED_ZERO_SHOT = (12, 2, 2.0), (96, 1, 2.5)
 
 
 def calibration_folder(recipe: Recipe, target: Target) -> Path:
     """Where the calibration of this recipe for this target is, after deriving it if need be."""
     preset = preset_of(recipe)
-    key = f"{recipe.revision}-{_key(preset, target)}"
+    key = f"{recipe.revision}-{method_key(preset, target)}"
     return cache.entry("calibrations", key, lambda at: derive(recipe, preset, target, memoised(target.engine)).save(at))
-
-
-def _key(preset: Preset, target: Target) -> str:
-    graphs = [target.graph_key(network) for network in (preset.text, *preset.inspecting())]
-    code = cache.code_digest(
-        "flawscope.stages:*.py", "flawscope:data/descriptions.toml", *(f"flawscope:{name}.py" for name in _CODE)
-    )
-    return cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
 
 
 def preset_of(recipe: Recipe) -> Preset:
@@ -57,7 +42,7 @@ def preset_of(recipe: Recipe) -> Preset:
     head_network = preset.head if preset.head and preset.head.source else None
     if head_network is None and not recipe.references:
         raise heads.untrained(preset)
-    fuses = head_network is not None and heads.read_card(Path(head_network.source)).star
+    fuses = preset.fuses and head_network is not None and heads.read_card(Path(head_network.source)).star
     return preset.model_copy(update={"head": head_network, "fuses": fuses, **_chosen(recipe.settings, preset)})
 
 
@@ -110,27 +95,19 @@ class _GoodImages(Sequence[Working]):
         return self._working(index)
 
 
-def _text_knowledge(product: str, own: list[str], preset: Preset, target: Target) -> tuple[list[str], Knowledge]:
-    said, prompts = texts.described(product, own), None
-    caption = texts.caption(preset.detector, said) if preset.detector else None
-    if preset.head:
-        said, prompts = texts.prompt_features(product, said, preset, preset.head, target)
-    return said, Knowledge(prompts=prompts, caption=caption)
-
-
 def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> Calibration:
     preset, settings = _with_fitting_head(preset, recipe), recipe.settings
     _require_expert(settings, preset, recipe)
     for network in preset.inspecting():  # Exports show their own progress, so they must not run under another bar.
         engines(network)
-    said, knowledge = _text_knowledge(recipe.name, settings.descriptions, preset, target)
+    said, knowledge = texts.knowledge(recipe.name, settings.descriptions, preset, target)
     if recipe.ignored:
         knowledge = replace(knowledge, ignored=read_pages(recipe.ignored, "The ignore mask")[0])
     judge, patch_px = Judge(knowledge, preset, engines), graph_card(preset.encoder).patch_px
     camera = frames.learn_camera([frames.Frame.of(_pixels(reference)) for reference in recipe.references])
     parts, odd, variation, found = np.zeros(0, int), np.zeros(0, bool), Variation(), None
-    if recipe.references:
-        images = _GoodImages(recipe, camera, preset, patch_px)
+    images = _GoodImages(recipe, camera, preset, patch_px)
+    if images:
         good = remembering.study(images, judge)
         parts, variation, odd = good.parts, good.variation, np.zeros(len(images), bool)
         if parts.any():
@@ -141,7 +118,8 @@ def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> 
     if found and usable >= verdict.MIN_PARTS:
         thresholds = trials.thresholds(found, parts, ~odd, rate, verdict.GOOD_IMAGES)
     else:
-        generated = _generated_scores(usable, preset, target, engines)
+        roughness = fallback.roughness(images, variation, replace(judge, knowledge=knowledge)) if usable else None
+        generated = fallback.scores(usable, roughness, preset, target, engines)
         each = np.arange(len(generated.first))
         thresholds = trials.thresholds(generated, each, each >= 0, rate, verdict.GENERATED_PARTS)
     scores = found.final(thresholds.gate * thresholds.reject) if found else np.zeros(len(parts))
@@ -167,29 +145,3 @@ def _require_expert(settings: Settings, preset: Preset, recipe: Recipe) -> None:
         raise heads.untrained(preset)
     if settings.expert == "memory" and not recipe.references:
         raise RecipeError("The memory cannot be the expert without good images. Enroll some, or use --expert head.")
-
-
-def _generated_scores(shots: int, preset: Preset, target: Target, engines: Engines) -> trials.Scores:
-    """Of good generated parts, each judged against `shots` others of its product, by these very engines."""
-    # A user's expert knows the user's product, and nothing of these.
-    preset = preset.model_copy(update={"sam": None, "expert": None, "min_defect_px": None})
-
-    def build(folder: Path) -> None:
-        from flawscope.generated import specimen
-
-        plain = Judge(_text_knowledge("part", [], preset, target)[1], preset, engines)
-        patch_px, camera = graph_card(preset.encoder).patch_px, frames.learn_camera([])
-        products, each, wear = _GENERATED_FEW_SHOT if shots else _GENERATED_ZERO_SHOT
-        tried = []
-        for product in track(range(_FIRST_PRODUCT, _FIRST_PRODUCT + products), "Fitting thresholds on generated parts"):
-            drawn = (specimen(product, serial, wear=wear).image for serial in range(each + shots))
-            images, judge = [Working.of(image, camera, preset, patch_px) for image in drawn], plain
-            if shots:
-                good = remembering.study(images[each:], plain)
-                judge = replace(plain, knowledge=good.taught(plain.knowledge, np.zeros(shots, bool)))
-            tried += [trials.trial(image, judge) for image in images[:each]]
-        np.savez(folder / "scores.npz", **asdict(trials.scores(tried, plain)))
-
-    key = cache.fingerprint(shots, _key(preset, target), cache.code_digest("flawscope.generated:*.py"))
-    with np.load(cache.entry("generated-scores", key, build) / "scores.npz") as stored:
-        return trials.Scores(stored["first"], stored["second"], stored["objected"], float(stored["gain"]))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
+from flawscope import cache
 from flawscope.arrays import Array
 from flawscope.presets import Preset
 from flawscope.recipe import Settings
@@ -21,6 +22,15 @@ from flawscope.stages.views import Variation
 
 _FACTS = "calibration.json"
 _PARTS = {"memory": Memory, "close_memory": Memory, "layout": Layout}
+_CODE = "calibrating calibration descriptions fallback remembering scoring texts trials zooming"
+
+
+def method_key(preset: Preset, target: Target) -> str:
+    """All that shapes a calibration, besides its recipe."""
+    graphs = [target.graph_key(network) for network in (preset.text, *preset.inspecting())]
+    own = (f"flawscope:{name}.py" for name in _CODE.split())
+    code = cache.code_digest("flawscope.stages:*.py", "flawscope:data/descriptions.toml", *own)
+    return cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
 
 
 class Facts(BaseModel):

@@ -14,9 +14,19 @@ from flawscope.presets import Preset
 from flawscope.progress import track
 from flawscope.runtimes.graphs import TOKENIZER_FILE, graph_card, graph_file, graph_key
 from flawscope.runtimes.target import Target
+from flawscope.scoring import Knowledge
 from flawscope.stages import fineprompt
 
 _BATCH = 8
+
+
+def knowledge(product: str, own: list[str], preset: Preset, target: Target) -> tuple[list[str], Knowledge]:
+    """The descriptions that are used, and all that is known of a product from words."""
+    said, prompts = described(product, own), None
+    asked = caption(preset.detector, said) if preset.detector else None
+    if preset.head:
+        said, prompts = prompt_features(product, said, preset, preset.head, target)
+    return said, Knowledge(prompts=prompts, caption=asked)
 
 
 def described(product: str, own: Sequence[str]) -> list[str]:

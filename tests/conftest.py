@@ -37,3 +37,17 @@ def recipe_file(recipe, tmp_path_factory):
 @pytest.fixture(scope="session")
 def inspector(recipe):
     return flawscope.Inspector(recipe)
+
+
+@pytest.fixture(scope="session")
+def tiny_clip(tmp_path_factory):
+    import tiny_networks
+
+    return tiny_networks.clip(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(scope="session")
+def tiny_upscaler(tmp_path_factory):
+    import tiny_networks
+
+    return tiny_networks.upscaler(tmp_path_factory.mktemp("upscaler"))

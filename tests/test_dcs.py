@@ -20,12 +20,11 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 @pytest.fixture(scope="module")
-def networks(tmp_path_factory):
+def networks(tiny_clip, tmp_path_factory):
     folder = tmp_path_factory.mktemp("networks")
-    clip = tiny_networks.clip(folder / "clip")
     tiny_networks.original_sam(folder / "sam.pth")
-    tiny_networks.original_grounding_dino(folder / "detector" / "detector.pth")
-    return {"encoder": clip, "text": clip, "sam": folder / "sam.pth", "detector": folder / "detector" / "detector.pth"}
+    tiny_networks.original_grounding_dino(detector := folder / "detector" / "detector.pth")
+    return {"encoder": tiny_clip, "text": tiny_clip, "sam": folder / "sam.pth", "detector": detector}
 
 
 @pytest.fixture(scope="module")
@@ -42,10 +41,11 @@ def trained(options, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def recipes(trained, options, tmp_path_factory):
+def recipes(trained, options, tiny_upscaler, tmp_path_factory):
     folder = tmp_path_factory.mktemp("recipes")
     # A random detector and encoder know nothing, so half of all parts are sent on to SAM.
-    done = run("enroll", "--name", "gear", "--false-reject-rate", 0.5, *options, cwd=folder)
+    diffusion = [f"--network=upscaler={tiny_upscaler}", "--diffusion-steps=1"]
+    done = run("enroll", "--name", "gear", "--false-reject-rate", 0.5, *diffusion, *options, cwd=folder)
     assert done.returncode == 0, done.stderr
     return folder
 
@@ -119,7 +119,7 @@ def test_the_detectors_box_chooses_the_prompts_position(inspector):
 
 
 def test_both_ensembles_on_the_real_triton_agree_with_the_embedded_runner(recipes, inspector):
-    images = [specimen(product, 0, flaws=2).image[:400] for product in range(6)]
+    images = [specimen(product, 0, flaws=2).image[:400:2, ::2] for product in range(6)]
     expected = [inspector.inspect(image) for image in images]
     assert any(result.mask.any() for result in expected)
     with serving(recipes, "--precision", "fp32") as server:
@@ -130,3 +130,4 @@ def test_both_ensembles_on_the_real_triton_agree_with_the_embedded_runner(recipe
         statistics = tritonclient.grpc.InferenceServerClient(server.address).get_inference_statistics().model_stats
         ran = {model.name.split("-")[0] for model in statistics if model.inference_count}
     assert ran >= {"ground", "grounding_dino", "clip_encoder", "adci_head", "bppc", "sam_encoder", "sam_decoder", "dcs"}
+    assert ran >= {"zoom", "sd_upscaler"}

@@ -2,6 +2,7 @@ import json
 import zipfile
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from helpers import plate
@@ -62,6 +63,20 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(RecipeError, match="No space"):
         Recipe(SETTINGS, ()).save(tmp_path / "a.recipe")
     assert [Recipe.load(path) for path in tmp_path.iterdir()] == [SMALL]
+
+
+def test_a_stored_recipe_of_format_2_opens_whole():
+    recipe = Recipe.load(Path(__file__).parent / "stored" / "format-2.recipe")
+    settings = recipe.settings
+    assert (settings.min_defect_size, settings.zoom, settings.expert, len(recipe.references)) == (
+        8,
+        "bicubic",
+        "memory",
+        4,
+    )
+    inspector = Inspector(recipe)
+    assert inspector.inspect(plate(50, spot=True)[::2, ::2]).verdict == "pass"  # The stain lies under the ignore mask.
+    assert inspector.inspect(cv2.circle(plate(50), (150, 230), 14, 80, -1)[::2, ::2]).verdict != "pass"
 
 
 def test_a_stored_recipe_of_format_1_opens_and_inspects():

@@ -68,7 +68,8 @@ def test_sam_runs_only_for_a_part_that_does_not_pass(inspector, spot, expected):
         return inspector.target.engine(network)
 
     findings = pipeline.detect([plate(50, spot=spot)], "it", inspector.calibration, engines)
-    pipeline.outline(pipeline.prompt(findings, facts, engines), facts, engines)
+    findings = pipeline.zoom(findings, inspector.calibration, engines)
+    pipeline.outline(pipeline.prompt(findings, facts, engines), inspector.calibration, engines)
     assert used == {"dinov2_encoder", "adci_head"} | expected
 
 

@@ -41,6 +41,43 @@ def clip(folder):
     return folder
 
 
+def upscaler(folder):
+    import diffusers
+
+    torch.manual_seed(0)
+    unet = diffusers.UNet2DConditionModel(
+        block_out_channels=(8, 16),
+        layers_per_block=1,
+        in_channels=7,
+        out_channels=4,
+        down_block_types=("DownBlock2D", "DownBlock2D"),
+        up_block_types=("UpBlock2D", "UpBlock2D"),
+        cross_attention_dim=64,
+        attention_head_dim=1,
+        norm_num_groups=4,
+        num_class_embeds=1000,
+    )
+    vae = diffusers.AutoencoderKL(
+        block_out_channels=(4, 4, 4),
+        down_block_types=("DownEncoderBlock2D",) * 3,
+        up_block_types=("UpDecoderBlock2D",) * 3,
+        norm_num_groups=2,
+        mid_block_add_attention=False,
+        scaling_factor=0.08333,
+    )
+    text = transformers.CLIPTextConfig(**SMALL, num_hidden_layers=1, vocab_size=4, bos_token_id=0, eos_token_id=1)
+    words = {"<|startoftext|>": 0, "<|endoftext|>": 1, "a": 2, "a</w>": 3}
+    diffusers.StableDiffusionUpscalePipeline(
+        vae=vae,
+        text_encoder=transformers.CLIPTextModel(text),
+        tokenizer=transformers.CLIPTokenizer(vocab=words, merges=[], model_max_length=8),
+        unet=unet,
+        low_res_scheduler=diffusers.DDPMScheduler(),
+        scheduler=diffusers.DDIMScheduler(prediction_type="v_prediction", steps_offset=1, clip_sample=False),
+    ).save_pretrained(folder)
+    return folder
+
+
 def shaken(model, amount=0.05):
     """Many weights start at zero or one, where swapping two of them would not show."""
     with torch.no_grad():

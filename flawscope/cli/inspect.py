@@ -1,7 +1,7 @@
 import json
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Any, Any
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console

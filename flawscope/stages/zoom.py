@@ -37,6 +37,7 @@ def regions(expert: Array, most: int, sides: Sequence[int]) -> list[Box]:
     points_xy = points_xy[np.argsort(-expert[points_xy[:, 1], points_xy[:, 0]], kind="stable")]
     points = (points_xy[:: 1 + len(points_xy) // _MAX_POINTS] + 0.5).astype(np.float32) / CELLS
     grid_wh = np.array(expert.shape[::-1]) // CELLS
+    sides = [min(side, *grid_wh.tolist()) for side in sides]
     for count in range(1, min(most, len(points)) + 1):
         labels = _k_means(points, count)
         clusters = [points[labels == label] for label in dict.fromkeys(labels.tolist())]
@@ -62,7 +63,7 @@ def _extent(cluster: Array) -> float:
 def _square(cluster: Array, sides: Sequence[int], grid_wh: Array) -> Box:
     """The smallest that holds the cluster. If none does, the largest, on its hottest point."""
     fitting = [side for side in sides if side >= _extent(cluster)]
-    side = min(min(fitting, default=max(sides)), *grid_wh.tolist())
+    side = min(fitting, default=max(sides))
     centre = (cluster.min(axis=0) + cluster.max(axis=0)) / 2 if fitting else cluster[0]
     left, top = np.clip(np.rint(centre - side / 2), 0, grid_wh - side).astype(int).tolist()
     return left, top, left + side, top + side

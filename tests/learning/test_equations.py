@@ -55,7 +55,7 @@ def test_1_tokens_start_neutral_then_follow_the_product_and_the_domain_and_diffe
 def test_2_the_loss_is_cross_entropy_and_weighted_dice():
     logits, truth = torch.zeros(1, 2, 2), tensor([[1, 0], [0, 0]])
     dice = 1 - (2 * 0.5 + 1) / (2 + 1 + 1)
-    assert losses.segmentation_loss(logits, truth).item() == pytest.approx(log(2) + losses.DICE_WEIGHT * dice)
+    assert losses.segmentation_loss(logits, truth).item() == pytest.approx(log(2) + 0.2 * dice)
     assert losses.segmentation_loss(logits, 0 * truth).item() == pytest.approx(log(2))
 
 
@@ -136,3 +136,25 @@ def test_13_and_17_to_22_the_paths_are_summed_gated_merged_and_added_to_the_patc
 
 def test_23_stages_are_weighted_by_the_softmax_of_their_quality():
     assert_close(adci.weigh_stages(tensor([4, 8]), tensor(log(3), 0)), tensor(5))
+
+
+def test_a_position_attends_over_the_centre_and_only_the_regions_that_cover_it():
+    from flawscope.learning.star import StarGraph
+
+    torch.manual_seed(0)
+    star, centre, (regions, anchors) = StarGraph(1, 6, 4), torch.randn(1, 1, 1, 2, 6), torch.randn(2, 1, 2, 1, 1, 2, 6)
+    cover = torch.tensor([[[[1.0, 0]], [[0, 0]]]])
+    (fused,), stage = star(centre, regions, anchors, cover), star.stages[0]
+    own, magnified, anchor = centre[0, 0, 0, 0], regions[0, 0, 0, 0, 0], anchors[0, 0, 0, 0, 0]
+    weights = (stage.key(torch.stack([own, anchor])) @ stage.query(own) / 2).softmax(0)
+    expected = torch.stack([own + weights[0] * own + weights[1] * magnified, 2 * centre[0, 0, 0, 1]])
+    torch.testing.assert_close(fused[0, 0, 0], torch.nn.functional.layer_norm(expected, (6,)))
+
+
+def test_the_expert_guided_loss_by_hand():
+    from flawscope.learning.losses import EXPERT_WEIGHTS, segmentation_loss
+
+    logits, truth = torch.tensor([[[0.0, 0.0]]]), torch.tensor([[[1.0, 0.0]]])
+    cross_entropy, dice = 0.693147, 1 - (2 * 0.5 + 1) / (2 + 1)
+    expected = 0.7 * cross_entropy + 0.3 * 0.25 * cross_entropy + 0.5 * dice
+    assert segmentation_loss(logits, truth, EXPERT_WEIGHTS).item() == pytest.approx(expected, abs=1e-5)

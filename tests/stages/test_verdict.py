@@ -23,9 +23,14 @@ def test_the_next_good_part_fails_at_about_the_rate_asked_for(parts, rate):
     rng = np.random.default_rng(0)
     failures = []
     for spread in rng.uniform(0.1, 0.3, 600):
-        thresholds = verdict.fit(rng.lognormal(-1, spread, parts), rate, "")
-        failures.append(np.mean(rng.lognormal(-1, spread, 200) >= thresholds.review * thresholds.reject))
+        level = verdict.bound(rng.lognormal(-1, spread, parts), rate)
+        failures.append(np.mean(rng.lognormal(-1, spread, 200) >= level))
     assert 0.5 * rate < np.mean(failures) < 1.5 * rate
+
+
+def test_the_gate_never_lies_above_the_review_threshold():
+    assert verdict.levels(gate=1, review=2, zoom_gain=1, source="").gate == pytest.approx(0.4)
+    assert verdict.levels(gate=3, review=2, zoom_gain=1, source="").gate == pytest.approx(0.8)
 
 
 def test_only_a_score_far_above_the_rest_is_odd():

@@ -1,0 +1,66 @@
+"""Scores that stand in for a product's own, where there are too few good parts: those of generated products."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from flawscope import cache, remembering, texts, trials
+from flawscope.calibration import method_key
+from flawscope.presets import Preset
+from flawscope.progress import track
+from flawscope.runtimes.engine import Engines
+from flawscope.runtimes.graphs import graph_card
+from flawscope.runtimes.target import Target
+from flawscope.scoring import Judge, Working, find_boxes, first_look
+from flawscope.stages import frames, verdict, views
+
+_FIRST_PRODUCT = 900_000  # past every generated product that training sees
+# With good images and with none: products, good specimens of each, and their wear.
+# Real good parts are less tidy than the ones that the head was trained on.
+_FEW_SHOT, _ZERO_SHOT = (12, 2, 2.0), (96, 1, 2.5)
+# Scores follow roughness only in part: it cannot show how the next part will differ from these.
+_ROUGHNESS_POWER = 0.5
+
+
+def roughness(images: Sequence[Working], variation: views.Variation, judge: Judge) -> float:
+    """The score of a known part in views that the memory has not seen. A rough or intricate one changes more."""
+    scores = []
+    for number in (judge.preset.views, judge.preset.views + 1):
+        image = images[number % len(images)]
+        seen = replace(image, frame=views.view(image.pixels, number, variation))
+        scores.append(verdict.image_score(first_look(seen, find_boxes(seen, judge), judge).heat))
+    return max(float(np.mean(scores)), 1e-6)
+
+
+def scores(shots: int, rough: float | None, preset: Preset, target: Target, engines: Engines) -> trials.Scores:
+    """Of good generated parts, each judged against `shots` others by these very engines, as if they were as rough."""
+    # A user's expert knows the user's product, and nothing of these.
+    preset = preset.model_copy(update={"sam": None, "expert": None, "min_defect_px": None})
+    key = cache.fingerprint(shots, method_key(preset, target), cache.code_digest("flawscope.generated:*.py"))
+    folder = cache.entry("generated-scores", key, partial(_write, shots, preset, target, engines))
+    with np.load(folder / "scores.npz") as stored:
+        scale = (rough / stored["roughness"]) ** _ROUGHNESS_POWER if rough else 1
+        return trials.Scores(
+            scale * stored["first"], scale * stored["second"], stored["objected"], float(stored["gain"])
+        )
+
+
+def _write(shots: int, preset: Preset, target: Target, engines: Engines, folder: Path) -> None:
+    from flawscope.generated import specimen
+
+    plain = Judge(texts.knowledge("part", [], preset, target)[1], preset, engines)
+    patch_px, camera = graph_card(preset.encoder).patch_px, frames.learn_camera([])
+    products, each, wear = _FEW_SHOT if shots else _ZERO_SHOT
+    tried, rough = [], []
+    for product in track(range(_FIRST_PRODUCT, _FIRST_PRODUCT + products), "Fitting thresholds on generated parts"):
+        drawn = (specimen(product, serial, wear=wear).image for serial in range(each + shots))
+        images, judge = [Working.of(image, camera, preset, patch_px) for image in drawn], plain
+        if shots:
+            good = remembering.study(images[each:], plain)
+            judge = replace(plain, knowledge=good.taught(plain.knowledge, np.zeros(shots, bool)))
+            rough += [roughness(images[each:], good.variation, judge)] * each
+        tried += [trials.trial(image, judge) for image in images[:each]]
+    np.savez(folder / "scores.npz", roughness=np.array(rough), **asdict(trials.scores(tried, plain)))

@@ -1,0 +1,71 @@
+"""What real lines need: tiny flaws in large frames, missing components, changing light, places that do not count."""
+
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+from helpers import SPOT_XY, json_lines, plate, run, write
+
+import flawscope
+from flawscope.generated import specimen
+
+
+def test_a_12_px_flaw_on_a_4096_by_3000_part_is_found_in_under_2_gb(tmp_path):
+    for serial in range(5):
+        frame = cv2.resize(specimen(7, serial, size=1024, wear=0.3).image, (4096, 3000), interpolation=cv2.INTER_CUBIC)
+        cv2.imwrite(str(tmp_path / f"{serial}.bmp"), frame)
+    shade = 20 if frame[1400:1420, 2300:2320].mean() > 110 else 235
+    cv2.imwrite(str(tmp_path / "flawed.bmp"), cv2.circle(frame, (2310, 1410), 6, (shade,) * 3, cv2.FILLED))
+    program = """
+import flawscope
+inspector = flawscope.Inspector(flawscope.enroll([f"{i}.bmp" for i in range(4)], "plate", min_defect_size=10))
+good, flawed = inspector.inspect("4.bmp"), inspector.inspect("flawed.bmp")
+print(good.verdict, flawed.verdict, *flawed.defects[0].centre)
+print(next(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    good, flawed, x, y, peak_kb = done.stdout.split()
+    assert good == "pass" != flawed and (float(x), float(y)) == pytest.approx((2310, 1410), abs=12)
+    assert int(peak_kb) * 1024 < 2e9
+
+
+def test_a_missing_hole_is_found_where_it_should_be(inspector):
+    image = plate(50)
+    image[70:150, 80:160] = plate(51)[150:230, 150:230]
+    result = inspector.inspect(image)
+    assert result.verdict != "pass" and result.mask[110, 120]
+
+
+def test_a_part_that_always_lay_one_way_does_not_pass_upside_down(inspector):
+    assert inspector.inspect(plate(50)[::-1, ::-1]).verdict != "pass"
+
+
+@pytest.mark.parametrize(("gain", "shift"), [(1.15, 0), (0.85, 0), (1, 1), (1, -1)])
+def test_a_good_part_passes_in_other_light_or_a_little_to_one_side(inspector, gain, shift):
+    moved = [np.roll(plate(serial), (7 * shift, 10 * shift), (0, 1)) for serial in range(50, 53)]
+    assert {inspector.inspect(cv2.convertScaleAbs(image, alpha=gain)).verdict for image in moved} == {"pass"}
+
+
+def test_nothing_under_the_ignore_mask_counts_and_all_else_does(good_folder, tmp_path):
+    mask = cv2.circle(np.zeros((720, 960), np.uint8), np.multiply(SPOT_XY, 2).tolist(), 110, 1, cv2.FILLED)
+    recipe = tmp_path / "plate.recipe"
+    assert run("enroll", good_folder, "--out", recipe, "--ignore", write(tmp_path / "mask.png", mask)).returncode == 0
+    (tmp_path / "mask.png").unlink()
+    images = [plate(50, spot=True), cv2.circle(plate(50, spot=True), (150, 230), 14, 80, cv2.FILLED)]
+    paths = [write(tmp_path / f"{i}.png", image) for i, image in enumerate(images)]
+    hidden, seen = json_lines(run("inspect", recipe, *paths, "--json"))
+    assert (hidden["verdict"], seen["verdict"]) == ("pass", "reject")
+    assert [defect["centre"] for defect in seen["defects"]] == [pytest.approx((150, 230), abs=8)]
+
+
+def test_a_speck_below_the_least_size_passes_and_a_thin_scratch_above_it_does_not(good_folder, inspector):
+    tolerant = flawscope.Inspector(flawscope.enroll(good_folder, "plate", min_defect_size=100))
+    speck, scratch = (
+        cv2.circle(plate(50), (250, 180), 6, 30, cv2.FILLED),
+        cv2.line(plate(50), (200, 120), (300, 170), 70, 3),
+    )
+    assert inspector.inspect(speck).verdict != "pass" == tolerant.inspect(speck).verdict
+    assert tolerant.inspect(scratch).verdict != "pass"
