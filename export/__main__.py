@@ -24,11 +24,12 @@ def export(network: Network, graph: Path, int8_from: Path | None) -> GraphCard:
     source = Path(network.source).name if Path(network.source).is_absolute() else network.source.partition("@")[0]
     console.print(escape(f"{step} {network.kind} from {source}. This happens once."), highlight=False)
     if int8_from:
+        from . import samples
         from .int8 import quantise
 
         with console.status("Calibrating INT8 on generated parts"):
             side = network.side or _CALIBRATION_PATCHES * graph_card(network).patch_px
-            return GraphCard(relative_error=quantise(int8_from, graph, side))
+            return quantise(int8_from, graph, *samples.generated(side))
     from flawscope.weights import fetch
 
     from .graph import write_checked

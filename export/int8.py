@@ -1,23 +1,28 @@
-"""An image encoder's INT8 form: symmetric Q/DQ nodes around its linear layers, calibrated on generated parts."""
+"""An image encoder's INT8 form: symmetric Q/DQ nodes around those of its linear layers that can bear them."""
 
+import math
+import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 
-from flawscope.generated import specimen
+from flawscope.arrays import Array
 from flawscope.privacy import import_without_telemetry
+from flawscope.runtimes.graphs import GraphCard
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
 from .graph import relative_error, require_agreement
 
 nncf = import_without_telemetry("nncf")
 
-_CALIBRATION_PARTS, _CHECK_PARTS = range(1000, 1018), range(2000, 2004)
-_TOLERANCE = 0.2
+_TOLERANCE, _LAYER_TOLERANCE = 0.2, 0.12
+_SMOOTHING = 0.8  # SmoothQuant's alpha
 
 
-def _layers_to_quantise(model: onnx.ModelProto) -> set[str]:
-    """The linear layers from the second attention on.
+def _linear_layers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """From the second attention on.
 
     The first block holds channels hundreds of times larger than the rest, and alone causes most of INT8's error.
     Attention itself stays in floating point, where the runtimes have a fused kernel.
@@ -26,18 +31,47 @@ def _layers_to_quantise(model: onnx.ModelProto) -> set[str]:
     nodes = list(model.graph.node)
     second_attention = [i for i, node in enumerate(nodes) if node.op_type == "Softmax"][1]
     second_block = max(i for i in range(second_attention) if nodes[i].op_type == "LayerNormalization")
-    return {node.name for node in nodes[second_block:] if node.op_type == "MatMul" and node.input[1] in weights}
+    return [node for node in nodes[second_block:] if node.op_type == "MatMul" and node.input[1] in weights]
 
 
-def quantise(fp32_graph: Path, graph: Path, side: int) -> dict[str, float]:
+def _rounding_error(activations: Array, weight: Array) -> float:
+    """Of a layer's output for a typical token. A few huge tokens can leave the rest no levels at all."""
+    tokens = activations.reshape(-1, len(weight))
+    smooth = abs(tokens).max(axis=0) ** _SMOOTHING / abs(weight).max(axis=1) ** (1 - _SMOOTHING) + 1e-9
+    step, some = smooth * abs(tokens / smooth).max() / 127, tokens[::8]
+    errors = np.linalg.norm((np.rint(some / step) * step - some) @ weight, axis=1)
+    return float(np.median(errors / (np.linalg.norm(some @ weight, axis=1) + 1e-9)))
+
+
+def _choose(fp32_graph: Path, pixels: Array) -> tuple[set[str], float]:
+    """The layers to quantise, and their share of all multiplications."""
+    model = onnx.load(fp32_graph)
+    products = [node for node in model.graph.node if node.op_type in ("MatMul", "Conv")]
+    values = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    wanted = sorted({name for node in products for name in (*node.input[:2], node.output[0])} - values.keys())
+    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
+    with tempfile.TemporaryDirectory() as scratch:
+        onnx.save(model, probe := Path(scratch) / "probe.onnx")
+        values |= dict(zip(wanted, OnnxRuntimeEngine(probe).run({"pixels": pixels}, wanted), strict=True))
+
+    def multiplications(node: onnx.NodeProto) -> int:
+        first, second = (values[name].shape for name in node.input[:2])
+        return values[node.output[0]].size * (math.prod(second[1:]) if node.op_type == "Conv" else first[-1])
+
+    layers = _linear_layers(model)
+    chosen = [node for node in layers if _rounding_error(*(values[name] for name in node.input)) < _LAYER_TOLERANCE]
+    return {node.name for node in chosen}, sum(map(multiplications, chosen)) / sum(map(multiplications, products))
+
+
+def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Array], unseen: Sequence[Array]) -> GraphCard:
+    """Images are [1, height, width, 3]."""
+    chosen, share = _choose(fp32_graph, calibration[0])
     model = onnx.load(fp32_graph)
     output = model.graph.output[0].name
-    chosen = _layers_to_quantise(model)
-    images = [{"pixels": specimen(part, 0, flaws=2, size=side).image[None]} for part in _CALIBRATION_PARTS]
     quantised = nncf.quantize(
         model,
-        nncf.Dataset(images),
-        subset_size=len(images),
+        nncf.Dataset([{"pixels": pixels} for pixels in calibration]),
+        subset_size=len(calibration),
         preset=nncf.QuantizationPreset.PERFORMANCE,
         model_type=nncf.ModelType.TRANSFORMER,
         ignored_scope=nncf.IgnoredScope([n.name for n in model.graph.node if n.name not in chosen], validate=False),
@@ -45,14 +79,12 @@ def quantise(fp32_graph: Path, graph: Path, side: int) -> dict[str, float]:
             disable_bias_correction=True,
             # 7-bit weights: without VNNI, a CPU's 8-bit multiply saturates on full-range ones.
             overflow_fix=nncf.OverflowFix.ENABLE,
-            smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=0.8),
+            smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=_SMOOTHING),
         ),
     )
     onnx.save(quantised, graph)
 
     engines = OnnxRuntimeEngine(graph), OnnxRuntimeEngine(fp32_graph)
-    errors = []
-    for part in _CHECK_PARTS:
-        unseen = {"pixels": specimen(part, 0, flaws=1, size=side).image[None]}
-        errors.append(relative_error(*(engine.run(unseen, [output])[0] for engine in engines)))
-    return require_agreement({output: sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")
+    errors = [relative_error(*(engine.run({"pixels": x}, [output])[0] for engine in engines)) for x in unseen]
+    agreed = require_agreement({output: sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")
+    return GraphCard(relative_error=agreed, int8_share=share)

@@ -36,13 +36,14 @@ class GraphCard(BaseModel):
     digest: str = ""  # of the weights, wherever they came from
     patch_px: int = 0
     token_width: int = 0
+    int8_share: float = 0  # of its multiplications
 
 
 def graph_key(network: Network, precision: str) -> str:
     """Of the graph that runs at this precision: bf16 is the runtime's doing, on the FP32 graph."""
     form = "int8" if precision == "int8" else "fp32"
     code = ["flawscope.export:graph.py", f"flawscope.export:{network.kind}.py", *_ALSO_SHAPED_BY[network.kind]]
-    code += ["flawscope.export:int8.py", "flawscope.generated:*.py"] * (form == "int8")
+    code += ["flawscope.export:int8.py", "flawscope.export:samples.py", "flawscope.generated:*.py"] * (form == "int8")
     return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code))}"
 
 
