@@ -10,14 +10,15 @@ import onnx
 
 from flawscope.arrays import Array
 from flawscope.privacy import import_without_telemetry
-from flawscope.runtimes.graphs import GraphCard
+from flawscope.runtimes.graphs import GraphCard, weight_bits
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
 from .graph import relative_error, require_agreement
 
 nncf = import_without_telemetry("nncf")
 
-_TOLERANCE, _LAYER_TOLERANCE = 0.2, 0.12
+_TOLERANCE, _LAYER_TOLERANCE = 0.2, 0.08
+_PROBES = 5  # Not every image has huge tokens.
 _SMOOTHING = 0.8  # SmoothQuant's alpha
 
 
@@ -39,11 +40,13 @@ def _rounding_error(activations: Array, weight: Array) -> float:
     tokens = activations.reshape(-1, len(weight))
     smooth = abs(tokens).max(axis=0) ** _SMOOTHING / abs(weight).max(axis=1) ** (1 - _SMOOTHING) + 1e-9
     step, some = smooth * abs(tokens / smooth).max() / 127, tokens[::8]
-    errors = np.linalg.norm((np.rint(some / step) * step - some) @ weight, axis=1)
+    weight_step = abs(weight * smooth[:, None]).max(axis=0) / 127 / smooth[:, None] + 1e-12
+    rounded = (np.rint(some / step) * step) @ (np.rint(weight / weight_step) * weight_step)
+    errors = np.linalg.norm(rounded - some @ weight, axis=1)
     return float(np.median(errors / (np.linalg.norm(some @ weight, axis=1) + 1e-9)))
 
 
-def _choose(fp32_graph: Path, pixels: Array) -> tuple[set[str], float]:
+def _choose(fp32_graph: Path, images: Sequence[Array]) -> tuple[set[str], float]:
     """The layers to quantise, and their share of all multiplications."""
     model = onnx.load(fp32_graph)
     products = [node for node in model.graph.node if node.op_type in ("MatMul", "Conv")]
@@ -52,20 +55,22 @@ def _choose(fp32_graph: Path, pixels: Array) -> tuple[set[str], float]:
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in wanted)
     with tempfile.TemporaryDirectory() as scratch:
         onnx.save(model, probe := Path(scratch) / "probe.onnx")
-        values |= dict(zip(wanted, OnnxRuntimeEngine(probe).run({"pixels": pixels}, wanted), strict=True))
+        engine = OnnxRuntimeEngine(probe)
+    chosen = _linear_layers(model)
+    for pixels in images:
+        values |= dict(zip(wanted, engine.run({"pixels": pixels}, wanted), strict=True))
+        chosen = [node for node in chosen if _rounding_error(*(values[name] for name in node.input)) < _LAYER_TOLERANCE]
 
     def multiplications(node: onnx.NodeProto) -> int:
         first, second = (values[name].shape for name in node.input[:2])
         return values[node.output[0]].size * (math.prod(second[1:]) if node.op_type == "Conv" else first[-1])
 
-    layers = _linear_layers(model)
-    chosen = [node for node in layers if _rounding_error(*(values[name] for name in node.input)) < _LAYER_TOLERANCE]
     return {node.name for node in chosen}, sum(map(multiplications, chosen)) / sum(map(multiplications, products))
 
 
 def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Array], unseen: Sequence[Array]) -> GraphCard:
     """Images are [1, height, width, 3]."""
-    chosen, share = _choose(fp32_graph, calibration[0])
+    chosen, share = _choose(fp32_graph, calibration[:_PROBES])
     model = onnx.load(fp32_graph)
     output = model.graph.output[0].name
     quantised = nncf.quantize(
@@ -77,8 +82,7 @@ def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Array], unseen
         ignored_scope=nncf.IgnoredScope([n.name for n in model.graph.node if n.name not in chosen], validate=False),
         advanced_parameters=nncf.AdvancedQuantizationParameters(
             disable_bias_correction=True,
-            # 7-bit weights: without VNNI, a CPU's 8-bit multiply saturates on full-range ones.
-            overflow_fix=nncf.OverflowFix.ENABLE,
+            overflow_fix=nncf.OverflowFix.DISABLE if weight_bits() == 8 else nncf.OverflowFix.ENABLE,
             smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=_SMOOTHING),
         ),
     )

@@ -1,6 +1,5 @@
 """Zoom in the default preset, and who guides it."""
 
-
 import numpy as np
 import onnx
 import pytest

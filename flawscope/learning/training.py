@@ -50,7 +50,7 @@ class Schedule:
 SCHEDULES = {
     # Longer training fits generated parts better, and real ones worse.
     "fast": Schedule(examples=6000, epochs=1.25, learning_rate=2e-3, prompt_share=0.03, verdict_weight=0.04),
-    "accurate": Schedule(examples=2000, epochs=2.5, learning_rate=2e-3, prompt_share=0.03, verdict_weight=0.04),
+    "accurate": Schedule(examples=1600, epochs=3, learning_rate=2e-3, prompt_share=0.03, verdict_weight=0.04),
     "expert-zoom": Schedule(examples=1000, epochs=6, learning_rate=1e-3, prompt_share=1, adci=False, star=True),
     "dcs": Schedule(examples=2000, epochs=6, learning_rate=1e-4, prompt_share=1),  # the paper's
 }

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 from pydantic import BaseModel
 
 from flawscope import cache
@@ -11,6 +12,7 @@ from flawscope.errors import EngineError
 from flawscope.networks import Network
 
 GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, ERROR_FILE = "model.onnx", "card.json", "tokenizer.json", "error.txt"
+_CV_CPU_AVX_512VNNI = 23
 # The code that shapes a graph, besides its own script.
 _HEAD_CODE = [f"flawscope.learning:{name}.py" for name in ("head", "adci", "fineprompt", "star")]
 _SAM_CODE = ["flawscope.export:sam_checkpoint.py", "flawscope.export:checkpoints.py"]
@@ -29,6 +31,11 @@ _ALSO_SHAPED_BY = {
 }
 
 
+def weight_bits() -> int:
+    """Of INT8 weights. Without VNNI, a CPU's 8-bit multiply saturates on full-range ones."""
+    return 8 if cv2.checkHardwareSupport(_CV_CPU_AVX_512VNNI) else 7
+
+
 class GraphCard(BaseModel):
     """What export learned of a network."""
 
@@ -44,7 +51,8 @@ def graph_key(network: Network, precision: str) -> str:
     form = "int8" if precision == "int8" else "fp32"
     code = ["flawscope.export:graph.py", f"flawscope.export:{network.kind}.py", *_ALSO_SHAPED_BY[network.kind]]
     code += ["flawscope.export:int8.py", "flawscope.export:samples.py", "flawscope.generated:*.py"] * (form == "int8")
-    return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code))}"
+    bits = [weight_bits()] * (form == "int8")
+    return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code), *bits)}"
 
 
 def graph_file(network: Network, precision: str = "fp32") -> Path:
