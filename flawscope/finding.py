@@ -15,7 +15,7 @@ _PLAIN = "json"
 class Finding:
     size_hw: tuple[int, int]
     score: float
-    anomaly_map: Array
+    anomaly_map: Array  # on the scale of the score; but raw and unscreened while there are regions to zoom on
     # The rest is only for a page that is suspicious, or does not pass.
     regions: Array | None = None  # [n, 4] boxes in patches, until the second look
     missing: Array | None = None  # the layout's share of the map, likewise

@@ -44,7 +44,7 @@ class Preset(BaseModel):
     zoom: Zoom | None = None
     upscaler: Network | None = None  # Without it, a region with too few pixels is enlarged by bicubic interpolation.
     expert: Network | None = None  # the user's own, in place of `zoom.expert`
-    fuses: bool = True  # on a star graph, if the head has one
+    fuses: bool = False  # whether the head has a star graph, and it is used
     zero_shot_share: float | None = None  # of a weighted sum of the two maps, which are otherwise multiplied
     views: int = 8  # of each good image, at most
     bank_size: int = 6144
@@ -133,7 +133,6 @@ def resolve(name: str, sources: Mapping[str, str]) -> Preset:
     replaced: dict[str, object] = {}
     for role, source in sources.items():
         if source == OFF and (role == "star" or (role in _OPTIONAL and role not in roles)):
-            replaced |= {"fuses": False} if role == "star" else {}
             continue
         if role not in roles:
             raise RecipeError(f"Preset {name!r} has no network {role!r}. Choose from: {', '.join(roles)}.")

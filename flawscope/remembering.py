@@ -16,7 +16,8 @@ from flawscope.stages.views import Variation
 _TILES_PER_VIEW = 16  # Views are added until there are about this many tiles for each kind of view.
 _CANDIDATES = 49152  # patches that a bank is chosen from
 _MOST_TILES = 3  # A frame of several tiles gets a larger bank and more forced regions, up to this many times.
-_PROBE_TILES, _PROBE_VIEWS = 6, 4
+_PROBE_TILES, _PROBE_VIEWS = 4, 4
+_SHIFTED, _NUDGES = 3, (5, 12, 6)  # A view that is only shifted, and image numbers that shift it by about half a patch.
 _LAID_OUT = 16  # distinct parts that the layout is learned from
 
 
@@ -27,10 +28,11 @@ class Candidates:
     descriptors: Array
     owners: Array  # the image that each is from
     basis: Array
-    bank_size: int
+    cells: Array  # the entry of the bank that each goes into
 
     def without(self, left_out: Array) -> memory.Memory:
-        return memory.remember(self.descriptors[~left_out[self.owners]], self.basis, self.bank_size)
+        kept = ~left_out[self.owners]
+        return memory.remember(self.descriptors[kept], self.basis, self.cells[kept])
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,16 @@ class GoodParts:
     whole: Candidates
     close: Candidates | None
     laid_out: dict[int, Array]  # grids by image, of a part that sits still
+    nudged: dict[int, Array]  # likewise, of a shifted view
 
     def taught(self, knowledge: Knowledge, left_out: Array) -> Knowledge:
         """`left_out` is a bool for each image, and takes all its views with it."""
-        grids = [grid for image, grid in self.laid_out.items() if not left_out[image]]
+        grids, nudged = ([x for i, x in some.items() if not left_out[i]] for some in (self.laid_out, self.nudged))
         return replace(
             knowledge,
             memory=self.whole.without(left_out),
             close_memory=self.close.without(left_out) if self.close else None,
-            layout=layout.learn(grids) if len(grids) > 1 else None,
+            layout=layout.learn(grids, nudged) if len(grids) > 1 else None,
         )
 
 
@@ -62,7 +65,7 @@ def study(images: Sequence[Working], judge: Judge) -> GoodParts:
     size = preset.bank_size * min(tiles_each, _MOST_TILES)
 
     wanted = views.share_out(len(images), _TILES_PER_VIEW * preset.views // tiles_each, preset.views)
-    whole = _candidates(wanted, lambda i, view: _counted(_described(images[i], view, variation, judge), judge), size)
+    whole = _candidates(wanted, lambda i, view: _counted(_described(images[i], view, variation, judge, i), judge), size)
     close = None
     if preset.zoom:
         forced = preset.zoom.forced * min(tiles_each, _MOST_TILES)
@@ -74,12 +77,16 @@ def study(images: Sequence[Working], judge: Judge) -> GoodParts:
     laid_out: dict[int, Array] = {}
     if not variation.rotates and len(distinct) >= layout.LEAST_PARTS:
         laid_out = _laid_out(images, distinct[:: -(-len(distinct) // _LAID_OUT)], whole.basis, judge)
-    return GoodParts(parts, variation, whole, close, laid_out)
+    nudged = {
+        i: layout.pooled(_described(images[i], _SHIFTED, Variation(), judge, turn) @ whole.basis, grid.shape[:2])
+        for turn, (i, grid) in zip(_NUDGES, laid_out.items(), strict=False)
+    }
+    return GoodParts(parts, variation, whole, close, laid_out, nudged)
 
 
-def _described(image: Working, view: int, variation: Variation, judge: Judge) -> Array:
+def _described(image: Working, view: int, variation: Variation, judge: Judge, number: int = 0) -> Array:
     """[rows, columns, width] descriptors of a view."""
-    cut = tiles.cut(views.view(image.pixels, view, variation), image.tiling)
+    cut = tiles.cut(views.view(image.pixels, view, variation, number), image.tiling)
     grids = [memory.descriptors(tile) for some in encode(cut, judge.preset, judge.engines) for tile in some]
     return tiles.stitch(grids, image.tiling)
 
@@ -94,7 +101,7 @@ def _counted(grid: Array, judge: Judge) -> Array:
 def _closely(image: Working, number: int, view: int, variation: Variation, count: int, judge: Judge) -> Array:
     preset, rng = judge.preset, np.random.default_rng([number, view])
     assert preset.zoom
-    seen = replace(image, frame=views.view(image.frame, view, variation))
+    seen = replace(image, frame=views.view(image.frame, view, variation, number))
     regions = zoom.forced_regions(image.tiling.grid_hw, preset.zoom.sides, count, rng)
     # A star graph has met this many regions at a time, in training and in use.
     step = preset.zoom.regions
@@ -108,7 +115,8 @@ def _candidates(wanted: Sequence[tuple[int, int]], described: Callable[[int, int
     quota = max(1, _CANDIDATES // len(wanted))
     drawn = [rng.permutation(described(*pair))[:quota].copy() for pair in track(wanted, "Learning good parts")]
     descriptors, owners = np.concatenate(drawn), np.repeat([i for i, _ in wanted], [len(some) for some in drawn])
-    return Candidates(descriptors, owners, memory.principal_axes(descriptors), size)
+    basis = memory.principal_axes(descriptors)
+    return Candidates(descriptors, owners, basis, memory.cells_of(descriptors @ basis, size))
 
 
 def _laid_out(images: Sequence[Working], chosen: Sequence[int], basis: Array, judge: Judge) -> dict[int, Array]:
@@ -138,7 +146,7 @@ def _variation(images: Sequence[Working], distinct: Sequence[int], plain: Variat
         total = 0.0
         for i, own in enumerate(upright):
             rest = np.concatenate(seen[:i] + seen[i + 1 :])
-            gaps = memory.search(own, memory.remember(rest, basis, size=len(rest)))[0]
+            gaps = memory.search(own, memory.remember(rest, basis, np.arange(len(rest))))[0]
             total += float(np.sort(gaps)[-len(gaps) // 20 :].mean())
         return total
 

@@ -55,6 +55,7 @@ class Look:
     """Maps with several cells to a patch."""
 
     heat: Array
+    unscreened: Array  # with all that the user said does not count
     missing: Array | None  # the share of `heat` that comes from the layout
     expert: Array | None  # where to zoom, if the recipe's expert has a map of its own
     kinds: Array | None  # how well each description matches each patch
@@ -125,7 +126,7 @@ def first_look(working: Working, boxes: Array, judge: Judge) -> Look:
     expert = _expert_map(working, distances, logits, judge)
     if expert is not None:
         expert = judge.screened(tiles.resize_map(expert, heat.shape), working)
-    return Look(judge.screened(heat, working), missing, expert, kinds)
+    return Look(judge.screened(heat, working), heat, missing, expert, kinds)
 
 
 def _whole(pairs: Iterable[tuple[Array, ...]], tiling: tiles.Tiling) -> tuple[Array | None, Array | None]:

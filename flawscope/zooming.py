@@ -66,11 +66,11 @@ def combined(look: Look, closer: Closer, gain: float, working: Working, judge: J
     pasted = zoom.paste(
         seen, [(box, heat * np.float32(gain)) for box, heat in closer], 1 if judge.preset.star else _WEIGHT
     )
-    return judge.screened(look.heat + (pasted - seen), working)
+    return judge.screened(look.unscreened + (pasted - seen), working)
 
 
 def appearance(look: Look) -> Array:
-    return look.heat if look.missing is None else np.maximum(look.heat - look.missing, 0)
+    return look.unscreened if look.missing is None else np.maximum(look.unscreened - look.missing, 0)
 
 
 def close_stages(

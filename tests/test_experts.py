@@ -7,6 +7,8 @@ from helpers import SPOT_XY, assert_same, plate, serving
 
 import flawscope
 from flawscope import pipeline
+from flawscope.experts import CALLABLE, CallableEngine
+from flawscope.scoring import Judge, Knowledge, first_look
 from flawscope_client import Client
 
 
@@ -55,9 +57,15 @@ def test_a_callable_guides_the_zoom_and_cannot_make_a_defect_pass(recipe):
 
 
 @pytest.mark.parametrize(("found", "cause"), [(np.full((4, 4), np.nan), "not numbers"), (np.zeros(4), r"shape \(4,\)")])
-def test_a_broken_expert_is_an_error(recipe, found, cause):
+def test_a_broken_expert_is_an_error(inspector, found, cause):
+    preset = inspector.calibration.facts.preset.model_copy(update={"expert": CALLABLE})
+    judge = Judge(
+        Knowledge(inspector.calibration.knowledge.memory),
+        preset,
+        lambda network: CallableEngine(lambda _: found) if network == CALLABLE else inspector.engines(network),
+    )
     with pytest.raises(flawscope.EngineError, match=cause):
-        flawscope.Inspector(recipe, expert=lambda _: found)
+        first_look(inspector.calibration.facts.working(plate(50)), [], judge)
 
 
 def save_model(path, graph):

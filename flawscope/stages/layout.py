@@ -19,13 +19,14 @@ _REACH = 2  # patches
 _KEPT = 8  # good parts, as unlike each other as can be
 _STILL = 0.5  # A good patch's distance to its own place in the other parts, over that to a place far away.
 _MARGIN, _FLOOR = 1.5, 0.03  # A place counts from this many times its usual distance, plus this.
+_CREEP = 0.8
 _SPREAD, _WEIGHT = 1.3, 3.0  # Components are larger than a patch, and single patches are noise.
 
 
 @dataclass(frozen=True)
 class Layout:
     parts: Array  # [rows, columns, n, width + 2], see _stacked
-    usual: Array  # [rows, columns]: the distance there between good parts
+    allowed: Array  # [rows, columns]: the distance from which a place counts
 
 
 def pooled(grid: Array, size_hw: Sequence[int] | None = None) -> Array:
@@ -54,8 +55,11 @@ def sits_still(grids: Sequence[Array]) -> bool:
     return bool(here < _STILL * elsewhere)
 
 
-def learn(grids: Sequence[Array]) -> Layout:
-    """From two or more distinct good parts."""
+def learn(grids: Sequence[Array], nudged: Sequence[Array]) -> Layout:
+    """From two or more distinct good parts. `nudged` are views of some, moved by part of a patch.
+
+    A fixture may hold every good part to the pixel, and the camera still creep.
+    """
     kept = [0]
     gaps = np.full(len(grids), np.inf)
     while len(kept) < min(_KEPT, len(grids)):
@@ -66,13 +70,15 @@ def learn(grids: Sequence[Array]) -> Layout:
     usual = np.mean(
         [_gaps(grid, parts)[..., np.not_equal(kept, i)].min(axis=2) for i, grid in enumerate(grids)], axis=0
     )
-    return Layout(parts, cv2.GaussianBlur(usual, (0, 0), 1))
+    creep = np.max([_gaps(grid, parts).min(axis=2) for grid in nudged], axis=0, initial=0) if nudged else 0 * usual
+    spread = cv2.dilate(creep, np.ones((3, 3), np.uint8))
+    return Layout(parts, np.maximum(_MARGIN * cv2.GaussianBlur(usual, (0, 0), 1), _CREEP * spread) + _FLOOR)
 
 
 def missing(grid: Array, layout: Layout) -> Array:
     """[rows, columns] of the layout, on the scale of the memory's distances. It is zero where nothing is amiss."""
-    gaps = _gaps(pooled(grid, layout.usual.shape), layout.parts).min(axis=2)
-    return _WEIGHT * cv2.GaussianBlur(np.maximum(gaps - _MARGIN * layout.usual - _FLOOR, 0), (0, 0), _SPREAD)
+    gaps = _gaps(pooled(grid, layout.allowed.shape), layout.parts).min(axis=2)
+    return _WEIGHT * cv2.GaussianBlur(np.maximum(gaps - layout.allowed, 0), (0, 0), _SPREAD)
 
 
 def _extended(vectors: Array, side: int) -> Array:

@@ -40,11 +40,11 @@ def principal_axes(candidates: Array) -> Array:
     return np.ascontiguousarray(axes[:, ::-1][:, :_SEARCH_WIDTH])
 
 
-def remember(candidates: Array, basis: Array, size: int) -> Memory:
-    """A bank of bounded size: rare patches stay as they are, and common ones are averaged."""
+def remember(candidates: Array, basis: Array, cells: Array) -> Memory:
+    """One entry for each of the candidates' cells: rare patches stay as they are, and common ones are averaged."""
     from scipy.sparse import csr_array
 
-    cells = np.unique(_cells(candidates @ basis, size), return_inverse=True)[1]
+    cells = np.unique(cells, return_inverse=True)[1]
     sums = csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells))))) @ candidates
     shuffled = np.resize(np.random.default_rng(0).permutation(len(sums)), _SHELVES * -(-len(sums) // _SHELVES))
     bank = (sums / np.linalg.norm(sums, axis=1, keepdims=True))[shuffled]
@@ -75,7 +75,7 @@ def _nearest(queries: Array, index: Array, shelves: int = 1) -> Array:
     )
 
 
-def _cells(points: Array, size: int) -> Array:
+def cells_of(points: Array, size: int) -> Array:
     """A number below `size` for each point: of the nearest among centres drawn in rounds.
 
     Each round favours the points that the earlier ones left uncovered.

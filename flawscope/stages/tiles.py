@@ -15,9 +15,9 @@ from flawscope.stages.bppc import Box
 
 _MAX_SHRINK = 4  # A large frame is shrunk no further than this, and tiled.
 _MIN_SHORT_SIDE = 4 / 7  # of a square's side: a long frame is not shrunk thinner than this, and tiled.
-_SEEN, _MAX_ENLARGEMENT = 0.5, 2  # The least defect is given half a patch, if doubling the frame is enough.
+_SEEN, _MAX_ENLARGEMENT = 10 / 14, 2  # The least defect is given this much of a patch, if doubling the frame is enough.
 _OVERLAP = 4  # patches; each is then taken from a tile that sees two patches beyond it
-_MAX_SIDE = 64  # patches; what the encoders are exported for
+MAX_SIDE = 64  # patches; what the encoders are exported for
 _SIZE_STEP = 2 ** (1 / 3)
 _PADDING_RGB = (124, 116, 104)  # zero once normalised, which is how SAM and Grounding DINO pad
 
@@ -58,7 +58,7 @@ def plan(size_hw: Sequence[float], side_patches: int, patch_px: int, min_defect_
     rows, columns = (max(2, round(side * scale / patch_px)) for side in (height, width))
     budget = round(1.3 * side_patches**2)  # Attention costs the square of the patches in a tile.
     short_tile, short_starts = _split(min(rows, columns), math.isqrt(budget))
-    long_tile, long_starts = _split(max(rows, columns), min(_MAX_SIDE, budget // short_tile))
+    long_tile, long_starts = _split(max(rows, columns), min(MAX_SIDE, budget // short_tile))
     if rows <= columns:
         return Tiling((rows, columns), (short_tile, long_tile), short_starts, long_starts, patch_px)
     return Tiling((rows, columns), (long_tile, short_tile), long_starts, short_starts, patch_px)

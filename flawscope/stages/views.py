@@ -31,7 +31,7 @@ def light_range(brightnesses: Sequence[float]) -> float:
     return float(np.clip(np.exp(2 * logs.std()), _LEAST_LIGHT, _MOST_LIGHT))
 
 
-def view(pixels: Array, number: int, variation: Variation) -> Array:
+def view(pixels: Array, number: int, variation: Variation, image: int = 0) -> Array:
     """View 0 is the image itself. The others are shifted, lit differently, tilted or turned, and perhaps mirrored."""
     if number == 0:
         return pixels
@@ -41,7 +41,8 @@ def view(pixels: Array, number: int, variation: Variation) -> Array:
     height, width = pixels.shape[:2]
     angle = _TURNS[i] + 22.5 * lap if variation.rotates else _TILTS[i - 2 * lap]
     move: Array = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), angle, 1)
-    move[:, 2] += np.array(_SHIFTS[i]) * (-1) ** lap
+    # Each image has the shifts in another order and direction, so that together they have every part of a patch.
+    move[:, 2] += np.array(_SHIFTS[(i + image) % len(_SHIFTS)])[:: (-1) ** (image // 2)] * (-1) ** (lap + image)
     # A mirrored border looks like more of the scene. A repeated one, which is what software that aligns frames gives,
     # leaves streaks like scratches: only a view that is hardly turned has it, where they stay in the frame's rim.
     border = cv2.BORDER_REPLICATE if abs(angle) < 2 and i % 2 == 0 else cv2.BORDER_REFLECT
