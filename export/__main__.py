@@ -1,4 +1,4 @@
-"""python -m flawscope.export NETWORK_JSON FOLDER [--int8-from GRAPH]: the child process that fills a cache entry."""
+"""python -m flawscope.export NETWORK_JSON FOLDER FORM: the child process that fills a cache entry."""
 
 import argparse
 import importlib
@@ -18,18 +18,27 @@ from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, GRAPH_FILE, GraphCa
 _CALIBRATION_PATCHES = 32
 
 
-def export(network: Network, graph: Path, int8_from: Path | None) -> GraphCard:
+def export(network: Network, graph: Path, form: str, source: Path | None, images: str) -> GraphCard:
     console = Console(stderr=True)
-    step = "Quantising" if int8_from else "Exporting"
-    source = Path(network.source).name if Path(network.source).is_absolute() else network.source.partition("@")[0]
-    console.print(escape(f"{step} {network.kind} from {source}. This happens once."), highlight=False)
-    if int8_from:
+    named = Path(network.source).name if Path(network.source).is_absolute() else network.source.partition("@")[0]
+    console.print(escape(f"Exporting {network.kind} from {named} in {form}. This happens once."), highlight=False)
+    if source and form == "int8":
         from . import samples
         from .int8 import quantise
 
-        with console.status("Calibrating INT8 on generated parts"):
-            side = network.side or _CALIBRATION_PATCHES * graph_card(network).patch_px
-            return quantise(int8_from, graph, *samples.generated(side))
+        patch_px = graph_card(network).patch_px
+        with console.status("Calibrating INT8"):
+            side = network.side or _CALIBRATION_PATCHES * patch_px
+            return quantise(source, graph, *(samples.own(images, patch_px) if images else samples.generated(side)))
+    if source:
+        from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
+        from flawscope.runtimes.profiles import require_like_fp32
+
+        from .fp16 import halve
+
+        with console.status("Converting to FP16"):
+            halve(network, source, graph)
+            return GraphCard(relative_error=require_like_fp32(OnnxRuntimeEngine(graph), network, form))
     from flawscope.weights import fetch
 
     from .graph import write_checked
@@ -46,13 +55,15 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("network", type=Network.model_validate_json)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--int8-from", type=Path)
+    parser.add_argument("form")
+    parser.add_argument("--source", type=Path, help="the graph that this form is made from")
+    parser.add_argument("--images", help="to calibrate INT8 on")
     args = parser.parse_args()
     logging.disable(logging.WARNING)
     warnings.simplefilter("ignore")
     os.environ["TRANSFORMERS_DISABLE_TORCH_CHECK"] = "1"  # Its checks on data cannot be traced.
     try:
-        card = export(args.network, args.folder / GRAPH_FILE, args.int8_from)
+        card = export(args.network, args.folder / GRAPH_FILE, args.form, args.source, args.images)
     except Exception as error:
         cause = str(error) if isinstance(error, FlawscopeError) else f"{type(error).__name__}: {error}"
         (args.folder / ERROR_FILE).write_text(cause, "utf-8")

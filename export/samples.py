@@ -2,6 +2,8 @@
 
 from flawscope.arrays import Array
 from flawscope.generated import specimen
+from flawscope.runtimes import int8_images
+from flawscope.stages import tiles
 
 _CALIBRATION_PARTS, _CHECK_PARTS = range(1000, 1018), range(2000, 2004)
 
@@ -9,3 +11,14 @@ _CALIBRATION_PARTS, _CHECK_PARTS = range(1000, 1018), range(2000, 2004)
 def generated(side: int) -> tuple[list[Array], list[Array]]:
     calibration = [specimen(part, 0, flaws=2, size=side).image[None] for part in _CALIBRATION_PARTS]
     return calibration, [specimen(part, 0, flaws=1, size=side).image[None] for part in _CHECK_PARTS]
+
+
+def own(name: str, patch_px: int) -> tuple[list[Array], list[Array]]:
+    """One tile of each of the user's images, from another place in each."""
+
+    def tile(image: Array, number: int) -> Array:
+        tiling = tiles.plan(image.shape[:2], 32, patch_px)
+        return tiles.cut(tiles.working_image(image, tiling), tiling)[number % tiling.count][None].copy()
+
+    calibration, unseen = ([tile(image, i) for i, image in enumerate(some)] for some in int8_images.split(name))
+    return calibration, unseen

@@ -32,7 +32,7 @@ def calibration_folder(recipe: Recipe, target: Target) -> Path:
     return cache.entry("calibrations", key, lambda at: derive(recipe, preset, target, memoised(target.engine)).save(at))
 
 
-def preset_of(recipe: Recipe) -> Preset:
+def preset_of(recipe: Recipe, *, needs_head: bool = True) -> Preset:
     sources = dict(recipe.settings.networks)
     if head := recipe.head:
         name = hashlib.sha256(head).hexdigest()[:16]
@@ -40,9 +40,10 @@ def preset_of(recipe: Recipe) -> Preset:
         sources["head"] = str(folder / "head.safetensors")
     preset = presets.resolve(recipe.settings.preset, sources)
     head_network = preset.head if preset.head and preset.head.source else None
-    if head_network is None and not recipe.references:
+    if needs_head and head_network is None and not recipe.references:
         raise heads.untrained(preset)
-    fuses = preset.fuses and head_network is not None and heads.read_card(Path(head_network.source)).star
+    fuses = head_network is not None and heads.read_card(Path(head_network.source)).star
+    fuses &= sources.get("star") != presets.OFF
     return preset.model_copy(update={"head": head_network, "fuses": fuses, **_chosen(recipe.settings, preset)})
 
 

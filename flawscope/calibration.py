@@ -1,6 +1,6 @@
 """A calibration: all that inspection needs of a recipe, for one set of engines, as kept in the cache."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,12 @@ class Facts(BaseModel):
 
     def made_by(self) -> dict[str, str]:
         """What a result says of its origin."""
-        return {"recipe": self.settings.name, "revision": self.revision, **asdict(self.target)}
+        return {
+            "recipe": self.settings.name,
+            "revision": self.revision,
+            "runtime": self.target.runtime,
+            "precision": self.target.precision,
+        }
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,6 @@ def enroll(
             raise RecipeError(f"The expert {os.fspath(expert)!r} is no file. Name map, memory, head or an ONNX file.")
         sources["expert"], expert = os.fspath(expert), None
     head = _trained_head(preset, sources, needed=not images)
-    sources = {role: source for role, source in sources.items() if role != "head" or source == presets.OFF}
     try:
         settings = Settings(
             name=name,
@@ -69,7 +68,7 @@ def enroll(
     except ValidationError as error:
         raise RecipeError(f"{explain(error)}.") from None
     references, notes = _read_references(images, name) if images else ([], [])
-    pinned = weights.pin_all(preset, sources, ("encoder", "text", "detector", "sam", "upscaler", "expert"))
+    pinned = _pinned(preset, sources)
     ignored = None if ignore is None else _ignore_mask(ignore, references)
     recipe = Recipe(settings.model_copy(update={"networks": pinned}), tuple(references), head=head, ignored=ignored)
     facts = Calibration.load(calibration_folder(recipe, target)).facts
@@ -77,6 +76,19 @@ def enroll(
     for note in notes:
         warnings.warn(note, EnrolmentWarning, stacklevel=2)
     return replace(recipe, notes=tuple(notes))
+
+
+def blank_recipe(preset: str, sources: Mapping[str, str]) -> Recipe:
+    """One that names networks and has no images, and is not calibrated."""
+    head, networks = _trained_head(preset, sources, needed=False), _pinned(preset, sources)
+    settings = Settings(name="part", preset=preset, networks=networks, false_reject_rate=defaults.FALSE_REJECT_RATE)
+    return Recipe(settings, (), head=head)
+
+
+def _pinned(preset: str, sources: Mapping[str, str]) -> dict[str, str]:
+    """A head is not among them, since the recipe carries it."""
+    named = {role: source for role, source in sources.items() if role != "head" or source == presets.OFF}
+    return weights.pin_all(preset, named, ("encoder", "text", "detector", "sam", "upscaler", "expert"))
 
 
 def _trained_head(preset: str, sources: Mapping[str, str], *, needed: bool) -> bytes | None:

@@ -49,6 +49,4 @@ class Inspector:
         return self.inspect_pages(read_pages(image, name), name)
 
     def inspect_pages(self, pages: list[Array], name: str) -> Result:
-        calibration, engines = self.calibration, self.engines
-        findings = pipeline.zoom(pipeline.detect(pages, name, calibration, engines), calibration, engines)
-        return pipeline.outline(pipeline.prompt(findings, calibration.facts, engines), calibration, engines)
+        return pipeline.inspect(pages, name, self.calibration, self.engines)

@@ -54,10 +54,15 @@ SIGNATURES = {
         (_floats("masks", -1, -1, -1), _floats("ious", -1)),
     ),
 }
+_ONE_AT_A_TIME = {"grounding_dino", "sam_encoder", "sam_decoder", "expert", "sd_upscaler", "star_graph"}
 _QUANTISED = {"dinov2_encoder", "clip_encoder", "sam_encoder"}
 _MAX_QUANTISED_SIDE = 512  # Calibrating SAM on whole images would take a CPU hours.
-# Prompts differ by little and are encoded once; the detector's top-k turns small errors into other boxes.
-_ALWAYS_FP32 = {"text_encoder", "prompt_tokens", "grounding_dino", "expert", "sd_upscaler"}
+# Prompts differ by little, and are encoded once. The last two are not ours to change.
+_ALWAYS_FP32 = {"text_encoder", "prompt_tokens", "expert", "sd_upscaler"}
+
+
+def max_batch(kind: str) -> int:
+    return 1 if kind in _ONE_AT_A_TIME else 4
 
 
 class Network(BaseModel):

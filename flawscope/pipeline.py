@@ -22,6 +22,11 @@ from flawscope.scoring import Look, Working, find_boxes, first_look
 from flawscope.stages import frames, fusion, regions, screening, verdict
 
 
+def inspect(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> Result:
+    findings = zoom(detect(pages, name, calibration, engines), calibration, engines)
+    return outline(prompt(findings, calibration.facts, engines), calibration, engines)
+
+
 def ground(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> list[Array]:
     judge = calibration.judge(engines)
     return [find_boxes(working, judge) for working in _frames(pages, name, calibration.facts)]
@@ -42,7 +47,13 @@ def detect(
         if finding.score >= facts.thresholds.gate or zooming.expert_objects(look, facts.preset):
             chosen = np.array(zooming.regions_of(look, facts.preset), np.int64).reshape(-1, 4)
             finding = replace(
-                finding, regions=chosen, missing=look.missing, kinds=look.kinds, frame=working.frame, boxes=boxes
+                finding,
+                anomaly_map=look.unscreened,
+                regions=chosen,
+                missing=look.missing,
+                kinds=look.kinds,
+                frame=working.frame,
+                boxes=boxes,
             )
         findings.append(finding)
     return findings
@@ -58,7 +69,7 @@ def _zoomed(finding: Finding, calibration: Calibration, engines: Engines) -> Fin
     facts, judge = calibration.facts, calibration.judge(engines)
     working, scale = facts.working(finding.frame), np.float32(facts.thresholds.reject)
     closer = zooming.second_look(working, list(map(tuple, finding.regions.tolist())), finding.boxes, judge)
-    look = Look(finding.anomaly_map * scale, finding.missing, None, None)
+    look = Look(finding.anomaly_map, finding.anomaly_map, finding.missing, None, None)
     anomaly_map = zooming.combined(look, closer, facts.thresholds.zoom_gain, working, judge) / scale
     score = verdict.image_score(anomaly_map)
     if verdict.decide(score, facts.thresholds) == "pass":

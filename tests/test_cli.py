@@ -64,3 +64,11 @@ def test_the_demo_says_its_parts_are_generated_and_finds_their_flaws(tmp_path):
     assert done.returncode == 0 and "generated" in done.stderr and str(tmp_path / "report/report.html") in done.stderr
     passed = {row.split()[0].rsplit("generated-")[-1][:4] for row in done.stdout.splitlines() if " pass " in row}
     assert passed == {"good"}
+
+
+def test_doctor_names_the_runtime_and_fails_on_a_cache_that_cannot_be_written(inspector, tmp_path):
+    done = run("doctor")
+    assert done.returncode == 0 and f"will use {inspector.target}" in done.stdout
+    (tmp_path / "file").touch()
+    done = run("doctor", env=os.environ | {"FLAWSCOPE_CACHE": str(tmp_path / "file" / "cache")})
+    assert done.returncode == 2 and "Set FLAWSCOPE_CACHE" in done.stdout

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tiny_networks
 import tritonclient.grpc
+from graph_checks import assert_deployable
 from helpers import BIN, assert_same, plate, run, serving, write
 from PIL import Image
 
@@ -131,3 +132,10 @@ def test_both_ensembles_on_the_real_triton_agree_with_the_embedded_runner(recipe
         ran = {model.name.split("-")[0] for model in statistics if model.inference_count}
     assert ran >= {"ground", "grounding_dino", "clip_encoder", "adci_head", "bppc", "sam_encoder", "sam_decoder", "dcs"}
     assert ran >= {"zoom", "sd_upscaler"}
+
+
+def test_every_graph_has_an_fp16_form_in_tensorrts_operators_and_a_config_that_fits_it(inspector):
+    preset = inspector.calibration.facts.preset
+    for network in (preset.text, preset.head.as_kind("prompt_tokens"), *preset.inspecting()):
+        if network.kind != "sd_upscaler":
+            assert_deployable(network, "fp16")

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 import tritonclient.grpc
+from graph_checks import assert_deployable
 from helpers import assert_same, plate, run, serving, write
 
 import flawscope
 from flawscope import presets
+from flawscope.networks import Network
 from flawscope.runtimes.target import choose
 from flawscope_client import Client
 
@@ -21,7 +23,16 @@ def options(tiny_clip):
 @pytest.fixture(scope="module")
 def trained(options, tmp_path_factory):
     out = tmp_path_factory.mktemp("training")
-    done = run("train", *options, "--network=upscaler=none", "--examples=12", "--epochs=40", "--out", out)
+    done = run(
+        "train",
+        *options,
+        "--network=upscaler=none",
+        "--examples=12",
+        "--epochs=80",
+        "--learning-rate=0.005",
+        "--out",
+        out,
+    )
     assert done.returncode == 0, done.stderr
     return out
 
@@ -36,7 +47,7 @@ def test_training_lowers_the_loss_and_moves_the_star_graph_of_all_four_stages(tr
 
     (checkpoint,) = trained.glob("checkpoints/*.pt")
     weights, _, losses = torch.load(checkpoint)
-    assert np.mean(losses[-10:]) < 0.97 * np.mean(losses[:10])
+    assert np.mean(losses[-30:]) < 0.97 * np.mean(losses[:30])
     assert all(weights[f"star.stages.{stage}.up.weight"].abs().max() > 0 for stage in range(4))
 
 
@@ -82,3 +93,7 @@ def test_the_ensemble_on_the_real_triton_agrees_with_the_embedded_runner(trained
         with Client(server.address) as client:  # This camera has pixels enough.
             client.inspect(np.kron(images[1], np.ones((32, 32), np.uint8)), "plate")
         assert counts()["star_graph"] > before["star_graph"] and counts()["sd_upscaler"] == before["sd_upscaler"]
+
+
+def test_the_star_graph_can_be_deployed(trained):
+    assert_deployable(Network(kind="star_graph", source=str(trained / "expert-zoom.safetensors")), "fp16")

@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from flawscope.cli import demo, enroll, evaluate, inspect, serve, train
+from flawscope.cli import demo, doctor, enroll, evaluate, export, inspect, serve, swap, train
 from flawscope.cli.console import say
 from flawscope.errors import FlawscopeError
 
@@ -17,8 +17,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (enroll.enroll, inspect.inspect, evaluate.evaluate, serve.serve, train.train, demo.demo):
-    app.command()(command)
+for module in (enroll, inspect, evaluate, serve, swap, export, train, doctor, demo):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 def main() -> None:

@@ -9,10 +9,16 @@ _ENGINE = "Engine"
 
 Runtime = Annotated[
     str | None,
-    typer.Option(help="openvino, onnxruntime or cuda.", show_default="the fastest here", rich_help_panel=_ENGINE),
+    typer.Option(
+        help="tensorrt, cuda, openvino or onnxruntime.", show_default="the fastest here", rich_help_panel=_ENGINE
+    ),
 ]
 Precision = Annotated[
-    str | None, typer.Option(help="int8, bf16 or fp32.", show_default="the fastest here", rich_help_panel=_ENGINE)
+    str | None, typer.Option(help="int8, fp16, bf16 or fp32.", show_default="the fastest here", rich_help_panel=_ENGINE)
+]
+Int8Images = Annotated[
+    Path | None,
+    typer.Option(help="Good images to calibrate INT8 on.", show_default="generated parts", rich_help_panel=_ENGINE),
 ]
 Preset = Annotated[str, typer.Option(help="Which networks and stages to use.")]
 Networks = Annotated[

@@ -17,6 +17,7 @@ def serve(
     metrics_port: Port = defaults.METRICS_PORT,
     runtime: options.Runtime = None,
     precision: options.Precision = None,
+    int8_images: options.Int8Images = None,
 ) -> None:
     """Serve recipes through NVIDIA Triton, on loopback, until interrupted."""
     from flawscope.runtimes.target import choose
@@ -25,4 +26,4 @@ def serve(
     find_triton()  # before the imports that need the same extra
     from flawscope.serving.server import Ports, run_server
 
-    run_server(recipes, Ports(grpc_port, http_port, metrics_port), choose(runtime, precision), say)
+    run_server(recipes, Ports(grpc_port, http_port, metrics_port), choose(runtime, precision, int8_images), say)

@@ -46,27 +46,34 @@ class GraphCard(BaseModel):
     int8_share: float = 0  # of its multiplications
 
 
-def graph_key(network: Network, precision: str) -> str:
-    """Of the graph that runs at this precision: bf16 is the runtime's doing, on the FP32 graph."""
-    form = "int8" if precision == "int8" else "fp32"
+def _own_images(network: Network, form: str, int8_images: str) -> str:
+    """SAM sees crops around flaws, which the user's good images do not hold."""
+    return int8_images if form.startswith("int8") and not network.side else ""
+
+
+def graph_key(network: Network, form: str, int8_images: str = "") -> str:
+    """`form` is fp32, fp16, int8, or int8+fp16."""
     code = ["flawscope.export:graph.py", f"flawscope.export:{network.kind}.py", *_ALSO_SHAPED_BY[network.kind]]
-    code += ["flawscope.export:int8.py", "flawscope.export:samples.py", "flawscope.generated:*.py"] * (form == "int8")
-    bits = [weight_bits()] * (form == "int8")
-    return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code), *bits)}"
+    code += ["flawscope.export:int8.py", "flawscope.export:samples.py", "flawscope.generated:*.py"] * ("int8" in form)
+    code += ["flawscope.export:fp16.py"] * ("fp16" in form)
+    how = [weight_bits(), _own_images(network, form, int8_images)] * ("int8" in form)
+    return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code), *how)}"
 
 
-def graph_file(network: Network, precision: str = "fp32") -> Path:
+def graph_file(network: Network, form: str = "fp32", int8_images: str = "") -> Path:
     def build(folder: Path) -> None:
-        quantise = ["--int8-from", str(graph_file(network))] if precision == "int8" else []
-        command = [sys.executable, "-P", "-m", "flawscope.export", network.model_dump_json(), str(folder), *quantise]
+        command = [sys.executable, "-P", "-m", "flawscope.export", network.model_dump_json(), str(folder), form]
+        if form != "fp32":
+            source = graph_file(network, "int8" if form == "int8+fp16" else "fp32", int8_images)
+            command += [f"--source={source}", f"--images={_own_images(network, form, int8_images)}"]
         child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
         if child.returncode:
             told = folder / ERROR_FILE
             cause = told.read_text("utf-8") if told.exists() else f"status {child.returncode}. Is memory or disk short?"
             raise EngineError(f"Exporting {network.kind} from {network.source} failed: {cause}")
 
-    return cache.entry("graphs", graph_key(network, precision), build) / GRAPH_FILE
+    return cache.entry("graphs", graph_key(network, form, int8_images), build) / GRAPH_FILE
 
 
-def graph_card(network: Network, precision: str = "fp32") -> GraphCard:
-    return GraphCard.model_validate_json(graph_file(network, precision).with_name(CARD_FILE).read_bytes())
+def graph_card(network: Network, form: str = "fp32", int8_images: str = "") -> GraphCard:
+    return GraphCard.model_validate_json(graph_file(network, form, int8_images).with_name(CARD_FILE).read_bytes())

@@ -3,6 +3,7 @@
 import json
 import traceback
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,11 @@ from flawscope.calibration import Calibration
 from flawscope.errors import FlawscopeError, ImageError, RecipeError
 from flawscope.finding import Finding
 from flawscope.images import read_pages
-from flawscope.networks import Network
-from flawscope.runtimes.engine import Engine
+from flawscope.networks import Network, max_batch
+from flawscope.runtimes.engine import Engines
+from flawscope.runtimes.target import Target
 from flawscope.runtimes.triton import TritonEngine
-from flawscope.serving.catalogue import Catalogue
-from flawscope.serving.contract import max_batch
+from flawscope.serving.catalogue import Catalogue, Home
 
 Tensors = Mapping[str, Array]
 _IMAGE = "The image"
@@ -37,12 +38,12 @@ def unpack(inputs: Tensors) -> list[Finding]:
     return [Finding.from_bytes(packed) for packed in inputs["FINDINGS"]]
 
 
-class Backend:
-    def initialize(self, args: dict[str, str]) -> None:
-        given = json.loads(args["model_config"])["parameters"]
-        self.parameters = {name: value["string_value"] for name, value in given.items()}
-        self.catalogue = Catalogue.model_validate_json(Path(self.parameters["catalogue"]).read_bytes())
+def pages(inputs: Tensors) -> tuple[list[Array], str]:
+    """The request's image, and what to call it."""
+    return read_pages(inputs["IMAGE"].item(), _IMAGE), _IMAGE
 
+
+class Backend:
     def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
         raise NotImplementedError
 
@@ -67,8 +68,8 @@ class EngineBackend(Backend):
     """A network, on the same runtime as the embedded runner's."""
 
     def initialize(self, args: dict[str, str]) -> None:
-        super().initialize(args)
-        self._engine = self.catalogue.target.engine(Network.model_validate_json(self.parameters["network"]))
+        given = {name: value["string_value"] for name, value in json.loads(args["model_config"])["parameters"].items()}
+        self._engine = Target(**json.loads(given["target"])).engine(Network.model_validate_json(given["network"]))
 
     def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
         return dict(zip(wanted, self._engine.run(inputs, wanted), strict=True))
@@ -78,20 +79,27 @@ class StepBackend(Backend):
     """A step of the pipeline, for any of the served recipes."""
 
     def initialize(self, args: dict[str, str]) -> None:
-        super().initialize(args)
-        self._calibrations = {name: Calibration.load(at) for name, at in self.catalogue.calibrations.items()}
+        self._home = Home(Path(args["model_repository"]).absolute().parents[1])
+        self._served = lru_cache(maxsize=4)(self._load)
+        self._served(self._home.current())
 
-    def calibration(self, inputs: Tensors) -> Calibration:
+    def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
+        raise NotImplementedError
+
+    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
+        pinned = inputs["CATALOGUE"].item().decode() if "CATALOGUE" in inputs else self._home.current()
+        catalogue, calibrations, engines = self._served(pinned)
         name = inputs["RECIPE"].item().decode(errors="replace")
-        if name in self.catalogue.broken:
-            raise RecipeError(f'Recipe "{name}" is not served: {self.catalogue.broken[name]}')
-        if name not in self._calibrations:
-            raise RecipeError(f"There is no recipe {name[:200]!r}. This server has: {', '.join(self._calibrations)}.")
-        return self._calibrations[name]
+        if name in catalogue.broken:
+            raise RecipeError(f'Recipe "{name}" is not served: {catalogue.broken[name]}')
+        if name not in calibrations:
+            raise RecipeError(f"There is no recipe {name[:200]!r}. This server has: {', '.join(calibrations)}.")
+        outputs = {"CATALOGUE": strings(pinned.encode()), **self.step(inputs, calibrations[name], engines)}
+        return {name: outputs[name] for name in wanted}
 
-    def pages(self, inputs: Tensors) -> tuple[list[Array], str]:
-        """The request's image, and what to call it."""
-        return read_pages(inputs["IMAGE"].item(), _IMAGE), _IMAGE
-
-    def engine(self, network: Network) -> Engine:
-        return TritonEngine(self.catalogue.engines[network.model_dump_json()], max_batch(network.kind))
+    def _load(self, name: str) -> tuple[Catalogue, dict[str, Calibration], Engines]:
+        catalogue = self._home.read(name)
+        calibrations = {name: Calibration.load(self._home.folder / at) for name, at in catalogue.calibrations.items()}
+        networks = {Network.model_validate_json(described): model for described, model in catalogue.engines.items()}
+        engines = {network: TritonEngine(model, max_batch(network.kind)) for network, model in networks.items()}
+        return catalogue, calibrations, engines.__getitem__

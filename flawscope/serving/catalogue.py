@@ -1,14 +1,50 @@
-"""What a server serves: the launcher writes this, and the backends read it."""
+"""What a server serves. The launcher writes catalogues, the backends read them, and one file names the current one."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel
 
+from flawscope import cache
+from flawscope.files import replacing
 from flawscope.runtimes.target import Target
 
 
 class Catalogue(BaseModel):
+    """Engines, banks and thresholds that belong together. It never changes once it is written."""
+
     target: Target
-    calibrations: dict[str, Path]  # cache folders, by the name that clients use
+    calibrations: dict[str, Path]  # folders, by the name that clients use; a relative one lies in the home
     broken: dict[str, str]  # why each other recipe is not served
     engines: dict[str, str]  # Triton model names, by the JSON of their network
+
+    @property
+    def name(self) -> str:
+        return cache.fingerprint(self.model_dump(mode="json"))
+
+
+@dataclass(frozen=True)
+class Home:
+    """The folder around a model repository."""
+
+    folder: Path
+
+    @property
+    def models(self) -> Path:
+        return self.folder / "models"
+
+    def add(self, catalogue: Catalogue) -> None:
+        self._write(f"catalogues/{catalogue.name}.json", catalogue.model_dump_json())
+
+    def read(self, name: str) -> Catalogue:
+        return Catalogue.model_validate_json((self.folder / "catalogues" / f"{int(name, 16):016x}.json").read_bytes())
+
+    def point_at(self, catalogue: Catalogue) -> None:
+        self._write("current", catalogue.name)
+
+    def current(self) -> str:
+        return (self.folder / "current").read_text("ascii")
+
+    def _write(self, name: str, text: str) -> None:
+        with replacing(self.folder / name) as partial:
+            partial.write_text(text, "utf-8")

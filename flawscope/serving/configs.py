@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as schema
 
-from flawscope.networks import SIGNATURES, Signature, Tensor
+from flawscope.networks import SIGNATURES, Signature, Tensor, max_batch
 from flawscope.serving import contract
 
 CONFIG_FILE = "config.pbtxt"
@@ -61,7 +61,7 @@ def _in_python(name: str, signature: Signature, **fields: Any) -> Any:
 
 
 def _engine(kind: str) -> Any:
-    return _in_python(kind, SIGNATURES[kind], max_batch_size=contract.max_batch(kind), dynamic_batching={})
+    return _in_python(kind, SIGNATURES[kind], max_batch_size=max_batch(kind), dynamic_batching={})
 
 
 def _step(name: str) -> Any:

@@ -8,6 +8,8 @@ RECIPE = Tensor("RECIPE", "bytes", (1,))
 IMAGE = Tensor("IMAGE", "bytes", (1,))
 FINDINGS = Tensor("FINDINGS", "bytes", (-1,))  # one packed Finding for each page
 BOXES = Tensor("BOXES", "bytes", (-1,))  # for each page, the detector's boxes as float32 [n, 4]
+# The first step names the current catalogue, and the others keep to it. So a swap never falls inside a request.
+CATALOGUE = Tensor("CATALOGUE", "bytes", (1,))
 
 PUBLIC = Signature(
     inputs=(RECIPE, IMAGE),
@@ -21,11 +23,13 @@ PUBLIC = Signature(
 )
 
 STEPS = {
-    "ground": Signature((RECIPE, IMAGE), (BOXES,)),
-    "detect": Signature((RECIPE, IMAGE, replace(BOXES, optional=True)), (FINDINGS,)),
-    "zoom": Signature((RECIPE, FINDINGS), (FINDINGS,)),
-    "bppc": Signature((RECIPE, FINDINGS), (FINDINGS,)),
-    "outline": Signature((RECIPE, FINDINGS), PUBLIC.outputs),
+    "ground": Signature((RECIPE, IMAGE), (CATALOGUE, BOXES)),
+    "detect": Signature(
+        (RECIPE, IMAGE, replace(CATALOGUE, optional=True), replace(BOXES, optional=True)), (CATALOGUE, FINDINGS)
+    ),
+    "zoom": Signature((RECIPE, CATALOGUE, FINDINGS), (FINDINGS,)),
+    "bppc": Signature((RECIPE, CATALOGUE, FINDINGS), (FINDINGS,)),
+    "outline": Signature((RECIPE, CATALOGUE, FINDINGS), PUBLIC.outputs),
 }
 # A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
 INSTANCES = {"detect": 2, "zoom": 2, "bppc": 2}
@@ -35,8 +39,3 @@ ENSEMBLES = {
     "dcs": ("ground", "detect", "zoom", "bppc", "outline"),
     "expert-zoom": ("detect", "zoom", "outline"),
 }
-
-
-def max_batch(kind: str) -> int:
-    """Of an engine. These graphs are exported for one item."""
-    return 1 if kind in ("grounding_dino", "sam_encoder", "sam_decoder", "expert", "sd_upscaler", "star_graph") else 8

@@ -1,6 +1,9 @@
-"""Composing the model repository for a folder of recipes, from model_repository/ and ensembles/."""
+"""Composing a model repository from model_repository/ and ensembles/, with engines in Python or in native backends."""
 
+import json
 import shutil
+from collections.abc import Iterable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,11 @@ from flawscope.networks import Network
 from flawscope.recipe import Recipe
 from flawscope.runtimes.target import Target
 from flawscope.serving import configs, contract
-from flawscope.serving.catalogue import Catalogue
+from flawscope.serving.catalogue import Catalogue, Home
+
+PYTHON = "python"
+NATIVE_BACKENDS = {"tensorrt": "tensorrt", "cuda": "onnxruntime", "onnxruntime": "onnxruntime"}  # by runtime
+_ALWAYS_PYTHON = ("sd_upscaler", "expert")
 
 
 def prepare(recipes: Path, target: Target) -> Catalogue:
@@ -22,40 +29,65 @@ def prepare(recipes: Path, target: Target) -> Catalogue:
     for path in paths:
         try:
             folder = calibration_folder(Recipe.load(path), target)
-            networks = Calibration.load(folder).facts.preset.inspecting()
-            for network in networks:
-                target.graph_file(network)
+            catalogue.engines |= engines_for(Calibration.load(folder).facts.preset.inspecting(), target)
         except FlawscopeError as error:
             catalogue.broken[path.stem] = str(error)
-            continue
-        catalogue.calibrations[path.stem] = folder
-        catalogue.engines |= {each.model_dump_json(): target.graph_key(each) for each in networks}
+        else:
+            catalogue.calibrations[path.stem] = folder
     if not catalogue.calibrations:
         causes = catalogue.broken.values() or ["Make one with `flawscope enroll`, and name it NAME.recipe."]
         raise ServerError(" ".join([f"{recipes} holds no recipe that can be served.", *causes]))
     return catalogue
 
 
-def write(catalogue: Catalogue, folder: Path) -> Path:
-    """Write the repository under `folder`, and give its path."""
-    repository, listing = folder / "models", folder / "catalogue.json"
-    listing.write_text(catalogue.model_dump_json(), "utf-8")
+def engines_for(networks: Iterable[Network], target: Target) -> dict[str, str]:
+    names = {}
+    for network in networks:
+        target.graph_file(network)
+        names[network.model_dump_json()] = target.engine_name(network)
+    return names
 
-    def add(template: Path, name: str, **parameters: str) -> None:
-        config: Any = configs.read(template)
-        config.name = name
-        for key, value in parameters.items():
-            config.parameters[key].string_value = value
-        (repository / name / "1").mkdir(parents=True)
-        (repository / name / configs.CONFIG_FILE).write_text(configs.render(config), "utf-8")
-        if config.backend == "python":
-            shutil.copy(template / "1" / "model.py", repository / name / "1")
 
-    for network, name in catalogue.engines.items():
-        kind = Network.model_validate_json(network).kind
-        add(configs.models_folder() / kind, name, catalogue=str(listing), network=network)
+def write(catalogue: Catalogue, home: Home, backend: str) -> None:
+    add_engines(catalogue, home, backend)
     for step in contract.STEPS:
-        add(configs.models_folder() / step, step, catalogue=str(listing))
+        _add(home, configs.read(configs.models_folder() / step), script=configs.models_folder() / step)
     for ensemble in contract.ENSEMBLES:
-        add(configs.ensembles_folder() / ensemble, ensemble)
-    return repository
+        _add(home, configs.read(configs.ensembles_folder() / ensemble))
+    home.point_at(catalogue)
+
+
+def add_engines(catalogue: Catalogue, home: Home, backend: str) -> None:
+    """Those that the repository lacks, and the catalogue itself."""
+    target = catalogue.target
+    for described, name in catalogue.engines.items():
+        network = Network.model_validate_json(described)
+        if (home.models / name).exists():
+            continue
+        template = configs.models_folder() / network.kind
+        config = configs.read(template)
+        config.name = name
+        if backend == PYTHON or network.kind in _ALWAYS_PYTHON:
+            for key, value in (("network", described), ("target", json.dumps(asdict(target)))):
+                config.parameters[key].string_value = value
+            _add(home, config, script=template)
+            continue
+        from flawscope.serving import native
+
+        _add(home, config, files=native.adapt(config, network, target, backend))
+    home.add(catalogue)
+
+
+def _add(home: Home, config: Any, script: Path | None = None, files: dict[str, Path] | None = None) -> None:
+    """A running Triton watches the repository, so a model appears there whole."""
+    staged = home.folder / "staged"
+    shutil.rmtree(staged, ignore_errors=True)
+    (staged / "1").mkdir(parents=True)
+    (staged / configs.CONFIG_FILE).write_text(configs.render(config), "utf-8")
+    if script:
+        shutil.copyfile(script / "1" / "model.py", staged / "1" / "model.py")
+        (staged / "1" / "__pycache__").touch()  # Python would write there, and Triton take that for a new version.
+    for name, source in (files or {}).items():
+        shutil.copyfile(source, staged / "1" / name)
+    home.models.mkdir(exist_ok=True)
+    staged.rename(home.models / config.name)

@@ -14,9 +14,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from flawscope.errors import ServerError
+from flawscope.runtimes import gpu
 from flawscope.runtimes.target import Target
-from flawscope.serving import installation, repository
-from flawscope.serving.catalogue import Catalogue
+from flawscope.serving import control, installation, repository
+from flawscope.serving.catalogue import Home
+from flawscope.serving.swapping import LiveServer
 
 _LOOPBACK = "127.0.0.1"
 _DRAIN_SECONDS = 5
@@ -36,10 +38,32 @@ def run_server(recipes: Path, ports: Ports, target: Target, say: Callable[[str],
     catalogue = repository.prepare(recipes, target)
     for name, cause in catalogue.broken.items():
         say(f'Not serving "{name}": {cause}')
-    run_triton(catalogue, ports, say)
+    triton = installation.find_triton()
+    native = repository.NATIVE_BACKENDS.get(target.runtime, "")
+    backend = native if native and (triton / "backends" / native).is_dir() else repository.PYTHON
+    with tempfile.TemporaryDirectory(prefix="flawscope-") as scratch, control.listen(ports.grpc) as listener:
+        home = Home(Path(scratch))
+        repository.write(catalogue, home, backend)
+        live = LiveServer(f"{_LOOPBACK}:{ports.grpc}", recipes, home, backend, catalogue)
+
+        def swap(precision: str) -> str:
+            say(told := live.swap(precision))
+            return told
+
+        def attend() -> None:
+            try:
+                live.warm_up(catalogue)
+            except ServerError as error:
+                say(str(error))
+            say(f"Serving {', '.join(catalogue.calibrations)} on {target} at {_LOOPBACK}:{ports.grpc} (gRPC).")
+            control.answer_swaps(listener, swap)
+
+        run_triton(home, ports, threading.Thread(target=attend, daemon=True).start, live.drain)
 
 
-def run_triton(catalogue: Catalogue, ports: Ports, say: Callable[[str], None]) -> None:
+def run_triton(
+    home: Home, ports: Ports, on_ready: Callable[[], None] = lambda: None, tick: Callable[[], None] = lambda: None
+) -> None:
     triton = installation.find_triton()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -47,14 +71,17 @@ def run_triton(catalogue: Catalogue, ports: Ports, say: Callable[[str], None]) -
     with tempfile.TemporaryDirectory(prefix="flawscope-") as scratch:
         command = [
             str(triton / "bin" / "tritonserver"),
-            f"--model-repository={repository.write(catalogue, Path(scratch))}",
+            f"--model-repository={home.models}",
             f"--backend-directory={installation.link_backends(triton, Path(scratch))}",
             *(f"--{name}-address={_LOOPBACK}" for name in asdict(ports)),
             *(f"--{name}-port={port}" for name, port in asdict(ports).items()),
-            "--model-control-mode=none",  # Whoever may load a model may run code.
+            # Whoever may load a model through the API may run code. Watching a private folder leaves that API shut.
+            "--model-control-mode=poll",
+            "--repository-poll-secs=1",
+            "--strict-readiness=false",  # Engines that load for a swap, or fail to, say nothing of those in use.
             "--disable-auto-complete-config",
             "--allow-gpu-metrics=false",
-            "--pinned-memory-pool-byte-size=0",
+            *["--pinned-memory-pool-byte-size=0"] * (gpu.first_gpu() is None),
             "--log-info=false",
             "--log-warning=false",
             f"--exit-timeout-secs={_DRAIN_SECONDS}",
@@ -64,12 +91,14 @@ def run_triton(catalogue: Catalogue, ports: Ports, say: Callable[[str], None]) -
             command, env=installation.environment(triton), start_new_session=True, preexec_fn=_end_with_parent
         )
         try:
-            ready, served = False, ", ".join(catalogue.calibrations)
+            ready = False
             while not stop.wait(0.1):
                 if server.poll() is not None:
                     raise ServerError(f"Triton stopped with status {server.returncode}. Its log above names the cause.")
-                if not ready and (ready := _is_ready(ports)):
-                    say(f"Serving {served} on {catalogue.target} at {_LOOPBACK}:{ports.grpc} (gRPC).")
+                if ready:
+                    tick()
+                elif ready := _is_ready(ports):
+                    on_ready()
         finally:
             _stop(server)
 

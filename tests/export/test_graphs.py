@@ -1,13 +1,19 @@
+import numpy as np
 import onnx
 import pytest
 import torch
+from graph_checks import assert_deployable
+from helpers import plate, write
 from onnx import numpy_helper
 
-from flawscope import EngineError
-from flawscope.export.graph import Exportable, write_checked
+from flawscope import EngineError, ImageError
+from flawscope.export.graph import Exportable, relative_error, write_checked
+from flawscope.generated import specimen
 from flawscope.networks import Signature, Tensor
 from flawscope.presets import PRESETS
 from flawscope.runtimes.graphs import graph_card, graph_file
+from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
+from flawscope.runtimes.target import choose
 
 ENCODER = PRESETS["fast"].encoder
 
@@ -42,3 +48,45 @@ def test_weights_of_another_architecture_are_an_error_that_names_them(tmp_path):
     BertModel(BertConfig(hidden_size=12, num_hidden_layers=1, intermediate_size=4)).save_pretrained(tmp_path)
     with pytest.raises(EngineError, match="does not hold a Dinov2Model"):
         graph_file(ENCODER.model_copy(update={"source": str(tmp_path)}), "fp32")
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_every_graph_of_the_default_preset_is_in_a_form_that_tensorrt_documents(precision):
+    for network in PRESETS["fast"].inspecting():
+        assert_deployable(network, precision)
+
+
+def test_most_of_the_encoders_multiplications_are_in_int8():
+    # 8 of 9 blocks have 12 × 384² for each token; each also has 2 × 1025 × 384 in attention.
+    linear, attention, embedding = 12 * 384**2, 2 * 1025 * 384, 588 * 384
+    expected = 8 * linear / (9 * (linear + attention) + embedding)
+    assert graph_card(ENCODER, "int8").int8_share == pytest.approx(expected, abs=0.005)
+
+
+def test_with_activations_that_really_round_to_fp16_the_encoder_neither_overflows_nor_strays():
+    from onnx.reference import ReferenceEvaluator  # It computes in NumPy's float16, which no CPU runtime is bound to.
+
+    pixels = {"pixels": specimen(1, 0, flaws=2, size=448).image[None, 200:256, 200:256]}
+    model = onnx.load(graph_file(ENCODER, "fp16"))
+    values = ReferenceEvaluator(model).run(None, pixels, intermediate=True)
+    types = {
+        kind: {values[node.output[0]].dtype.name for node in model.graph.node if node.op_type == kind}
+        for kind in ("MatMul", "LayerNormalization", "Softmax")
+    }
+    assert types == {"MatMul": {"float16"}, "LayerNormalization": {"float32"}, "Softmax": {"float32"}}
+    (expected,) = OnnxRuntimeEngine(graph_file(ENCODER)).run(pixels, ["stages"])
+    assert 1e-4 < relative_error(values["stages"], expected) < 0.02
+
+
+def test_int8_is_calibrated_on_the_users_own_images(tmp_path):
+    for serial in range(12):
+        write(tmp_path / f"{serial}.png", plate(serial))
+    own, usual = choose("onnxruntime", "int8", tmp_path), choose("onnxruntime", "int8")
+    pixels = {"pixels": np.dstack([plate(50)[:336, :448]] * 3)[None]}
+    ours, theirs, wide = (
+        each.engine(ENCODER).run(pixels, ["stages"])[0] for each in (own, usual, choose("onnxruntime"))
+    )
+    assert relative_error(ours, theirs) > 0.01 and relative_error(ours, wide) < 0.15
+    (tmp_path / "0.png").unlink()
+    with pytest.raises(ImageError, match="at least 12"):
+        choose("onnxruntime", "int8", tmp_path)

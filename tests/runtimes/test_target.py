@@ -5,10 +5,16 @@ from helpers import plate
 from flawscope import EngineError, Inspector
 from flawscope.presets import PRESETS
 from flawscope.runtimes.openvino import cpu_has_bf16
-from flawscope.runtimes.target import choose
+from flawscope.runtimes.target import choose, obstacle
 
 ENCODER = PRESETS["fast"].encoder
-HAS_GPU = choose().runtime == "cuda"
+HAS_GPU = not obstacle("cuda")
+
+
+def on_gpu(runtime, *figures):
+    return pytest.param(
+        runtime, *figures, marks=pytest.mark.skipif(bool(obstacle(runtime)), reason=f"{runtime} {obstacle(runtime)}")
+    )
 
 
 def features(runtime, precision):
@@ -23,7 +29,12 @@ def features(runtime, precision):
         pytest.param("openvino", "bf16", 1e-3, 0.06, marks=pytest.mark.skipif(not cpu_has_bf16(), reason="no bf16")),
         ("openvino", "int8", 0.02, 0.2),
         ("onnxruntime", "int8", 0.02, 0.2),
-        pytest.param("cuda", "fp32", 0, 1e-4, marks=pytest.mark.skipif(not HAS_GPU, reason="no NVIDIA GPU")),
+        ("openvino", "fp16", 1e-4, 0.02),
+        on_gpu("cuda", "fp32", 0, 1e-4),
+        on_gpu("cuda", "fp16", 1e-4, 0.02),
+        on_gpu("tensorrt", "fp32", 0, 1e-4),
+        on_gpu("tensorrt", "fp16", 1e-4, 0.02),
+        on_gpu("tensorrt", "int8", 0.02, 0.2),
     ],
 )
 def test_each_target_differs_from_fp32_by_what_its_precision_implies(runtime, precision, least, most):
@@ -37,11 +48,12 @@ def test_a_recipe_works_on_another_runtime_and_the_result_names_it(recipe):
 
 
 @pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
-def test_cuda_without_a_gpu_is_an_error_and_no_fallback():
+@pytest.mark.parametrize("runtime", ["cuda", "tensorrt"])
+def test_a_gpu_runtime_without_a_gpu_is_an_error_and_no_fallback(runtime):
     with pytest.raises(EngineError, match="needs an NVIDIA GPU"):
-        choose("cuda")
+        choose(runtime)
 
 
 def test_a_precision_that_the_runtime_lacks_is_an_error():
-    with pytest.raises(EngineError, match="Choose one of: fp32, int8"):
+    with pytest.raises(EngineError, match="Choose one of: fp32, fp16, int8"):
         choose("onnxruntime", "bf16")

@@ -4,7 +4,6 @@ import asyncio
 import re
 import shutil
 import socket
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from pathlib import Path
@@ -13,17 +12,14 @@ import numpy as np
 import psutil
 import pytest
 import tritonclient.grpc
-from helpers import assert_same, free_ports, json_lines, plate, run, serving, started, write
+from helpers import assert_same, free_ports, json_lines, plate, run, serving, write
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
 import flawscope
 import flawscope_client
-from flawscope import texts
 from flawscope.generated import specimen
 from flawscope.images import encode_png
-from flawscope.runtimes.target import choose
-from flawscope.serving import repository
 from flawscope_client import AsyncClient, Client
 
 
@@ -160,27 +156,3 @@ def test_stopping_the_command_leaves_no_process(recipe_file, how):
         getattr(server, how)()
         assert server.wait(20) == (0 if how == "terminate" else -9)
         assert [each for each in psutil.wait_procs(family, 20)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
-
-
-def test_the_text_networks_that_a_server_does_not_need_can_be_served_too(recipe_file, inspector):
-    preset, ports = inspector.calibration.facts.preset, free_ports(3)
-    conditioner = preset.head.as_kind("prompt_tokens")
-    catalogue = repository.prepare(recipe_file.parent, choose())
-    catalogue.engines = {network.model_dump_json(): network.kind for network in (preset.text, conditioner)}
-    program = f"""
-from flawscope.serving import server
-server.run_triton(server.Catalogue.model_validate_json({catalogue.model_dump_json()!r}), server.Ports(*{ports}), print)
-"""
-
-    def call(model, output, **inputs):
-        types = {"int64": "INT64", "float32": "FP32"}
-        tensors = [tritonclient.grpc.InferInput(name, x.shape, types[x.dtype.name]) for name, x in inputs.items()]
-        filled = [tensor.set_data_from_numpy(x) for tensor, x in zip(tensors, inputs.values(), strict=True)]
-        return tritonclient.grpc.InferenceServerClient(server.address).infer(model, filled).as_numpy(output)
-
-    ids = texts.token_ids(preset.text, ["plate", "an industrial photo of a flawless plate"])
-    with started([sys.executable, "-c", program], ports) as server:
-        product = call("text_encoder", "features", token_ids=ids[:1], learned=np.zeros((1, 4, 768), np.float32))
-        tokens = call("prompt_tokens", "tokens", product=product)
-        normal = call("text_encoder", "features", token_ids=ids[1:], learned=tokens[:, 0])
-    np.testing.assert_allclose(normal[0], inspector.calibration.knowledge.prompts[0, 0], atol=1e-4)

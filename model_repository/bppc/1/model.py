@@ -1,7 +1,9 @@
 from flawscope import pipeline
+from flawscope.calibration import Calibration
+from flawscope.runtimes.engine import Engines
 from flawscope.serving.backends import StepBackend, Tensors, pack, unpack
 
 
 class TritonPythonModel(StepBackend):
-    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        return pack(pipeline.prompt(unpack(inputs), self.calibration(inputs).facts, self.engine))
+    def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
+        return pack(pipeline.prompt(unpack(inputs), calibration.facts, engines))

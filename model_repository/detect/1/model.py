@@ -1,11 +1,12 @@
 import numpy as np
 
 from flawscope import pipeline
-from flawscope.serving.backends import StepBackend, Tensors, pack
+from flawscope.calibration import Calibration
+from flawscope.runtimes.engine import Engines
+from flawscope.serving.backends import StepBackend, Tensors, pack, pages
 
 
 class TritonPythonModel(StepBackend):
-    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        calibration = self.calibration(inputs)
+    def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
         boxes = [np.frombuffer(page, np.float32).reshape(-1, 4) for page in inputs.get("BOXES", ())]
-        return pack(pipeline.detect(*self.pages(inputs), calibration, self.engine, boxes or None))
+        return pack(pipeline.detect(*pages(inputs), calibration, engines, boxes or None))

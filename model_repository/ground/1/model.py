@@ -1,9 +1,10 @@
 from flawscope import pipeline
-from flawscope.serving.backends import StepBackend, Tensors, strings
+from flawscope.calibration import Calibration
+from flawscope.runtimes.engine import Engines
+from flawscope.serving.backends import StepBackend, Tensors, pages, strings
 
 
 class TritonPythonModel(StepBackend):
-    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        calibration = self.calibration(inputs)
-        boxes = pipeline.ground(*self.pages(inputs), calibration, self.engine)
+    def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
+        boxes = pipeline.ground(*pages(inputs), calibration, engines)
         return {"BOXES": strings(*(page.tobytes() for page in boxes))}

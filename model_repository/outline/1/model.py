@@ -3,12 +3,14 @@ import json
 import numpy as np
 
 from flawscope import pipeline
+from flawscope.calibration import Calibration
+from flawscope.runtimes.engine import Engines
 from flawscope.serving.backends import StepBackend, Tensors, strings, unpack
 
 
 class TritonPythonModel(StepBackend):
-    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        result = pipeline.outline(unpack(inputs), self.calibration(inputs), self.engine)
+    def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
+        result = pipeline.outline(unpack(inputs), calibration, engines)
         return {
             "VERDICT": strings(result.verdict.encode()),
             "SCORE": np.array([result.score], np.float32),

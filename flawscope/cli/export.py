@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from flawscope import defaults
+from flawscope.cli import options
+from flawscope.cli.console import say
+
+
+def export(
+    preset: options.Preset = defaults.PRESET,
+    recipes: Annotated[Path | None, typer.Option(help="A folder of recipes for the repository to serve.")] = None,
+    out: Annotated[Path, typer.Option(help="The folder to write.")] = Path("exported"),
+    backend: Annotated[
+        str | None, typer.Option(help="Triton's: tensorrt, onnxruntime or python.", show_default="by runtime")
+    ] = None,
+    networks: options.Networks = None,
+    runtime: options.Runtime = None,
+    precision: options.Precision = None,
+    int8_images: options.Int8Images = None,
+) -> None:
+    """Build a preset's engines, check them against FP32, and write a Triton model repository."""
+    from flawscope.runtimes.target import choose
+    from flawscope.serving.installation import require_client
+
+    require_client()
+    from flawscope.serving import exporting
+
+    target = choose(runtime or ("onnxruntime" if backend == "onnxruntime" else None), precision, int8_images)
+    done = exporting.export(preset, options.network_sources(networks), target, recipes, out, backend)
+    headings = ("in INT8 %", "map error %", "mask IoU %", "same verdicts %", "image AUROC", "pixel AP")
+    table = Table("against FP32", "precision", *headings, box=box.SIMPLE_HEAD)
+    for each in done.agreements:
+        share = f"{100 * done.int8_shares[each.engine]:.0f}" if each.engine in done.int8_shares else ""
+        shares = (f"{value:.1f}" for value in (each.map_error, each.mask_iou, each.same_verdicts))
+        changes = (f"{value:+.2f}" for value in (each.image_auroc_change, each.pixel_ap_change))
+        table.add_row(each.engine, each.precision, share, *shares, *changes)
+    Console().print(table)
+    if target.precision == "fp16" and not target.on_gpu:
+        say("A CPU may widen FP16 activations, so this proves less than the same check on a GPU.", "yellow")
+    for note in done.left_out:
+        say(note, "yellow")
+    say(f"Exported for {target}: tritonserver --model-repository {out / 'models'}")

@@ -1,0 +1,62 @@
+"""Our calls against Polygraphy's real signatures, with ONNX Runtime behind them. test_target.py has the real thing."""
+
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pytest
+
+from flawscope import EngineError
+from flawscope.presets import PRESETS
+from flawscope.runtimes import profiles, tensorrt
+from flawscope.runtimes.graphs import graph_file
+from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
+
+HEAD = PRESETS["fast"].head
+
+
+@pytest.fixture
+def backend(monkeypatch, tmp_path):
+    graph = graph_file(HEAD)
+    engine = OnnxRuntimeEngine(graph)
+    for name in ("NetworkFromOnnxPath", "CreateConfig", "EngineBytesFromNetwork", "EngineFromBytes", "TrtRunner"):
+        monkeypatch.setattr(tensorrt.backend, name, mock.create_autospec(getattr(tensorrt.backend, name)))
+    tensorrt.backend.EngineBytesFromNetwork.return_value.return_value = b"plan"
+    runner, names = tensorrt.backend.TrtRunner.return_value, ["logits", "kinds"]
+    runner.is_active = False
+    runner.infer.side_effect = lambda feed: dict(zip(names, engine.run(feed, names), strict=True))
+    entry = tensorrt.cache.entry
+    monkeypatch.setattr(
+        tensorrt.cache,
+        "entry",
+        lambda shelf, key, build: (
+            tensorrt.cache.built(tmp_path / key, build) if shelf == "plans" else entry(shelf, key, build)
+        ),
+    )
+    return tensorrt.backend
+
+
+def test_a_plan_from_another_gpu_or_version_is_rebuilt_and_its_own_is_not(backend):
+    builders = [("11.2", "H100"), ("11.2", "H100"), ("11.2", "L4"), ("11.3", "H100")]
+    plans = [tensorrt.plan_file(HEAD, "fp32", graph_file(HEAD), builder) for builder in builders]
+    assert len(set(plans)) == backend.EngineBytesFromNetwork.call_count == 3
+    assert backend.NetworkFromOnnxPath.call_args.kwargs == {"strongly_typed": True}
+    (shapes,) = backend.CreateConfig.call_args.kwargs["profiles"]
+    assert (shapes["stages"].min, shapes["stages"].max) == ((1, 3, 2, 2, 384), (4, 3, 64, 64, 384))
+
+
+def test_a_plan_that_gives_other_numbers_is_refused_and_not_kept(backend, tmp_path):
+    right = backend.TrtRunner.return_value.infer.side_effect
+    backend.TrtRunner.return_value.infer.side_effect = lambda feed: {
+        name: x * np.nan for name, x in right(feed).items()
+    }
+    with pytest.raises(EngineError, match="differs from FP32"):
+        tensorrt.plan_file(HEAD, "fp16", graph_file(HEAD), ["a GPU"])
+    assert not list(Path(tmp_path).glob("*/*.plan"))
+
+
+def test_a_batch_past_the_profile_is_run_in_pieces(backend):
+    engine = tensorrt.TensorRtEngine(graph_file(HEAD), HEAD)
+    inputs = {name: np.repeat(x, 6, axis=0) for name, x in profiles.example_inputs(HEAD).items()}
+    assert engine.run(inputs, ["logits"])[0].shape == (6, 128, 128)
+    assert [len(call.args[0]["text"]) for call in backend.TrtRunner.return_value.infer.call_args_list] == [4, 2]

@@ -1,0 +1,84 @@
+"""Changing precision under load, on the real Triton."""
+
+import itertools
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from helpers import plate, run, serving
+
+import flawscope
+from flawscope_client import Client
+
+PRECISIONS = ("fp32", "fp16", "int8")
+IMAGES = [plate(50), plate(51, spot=True)]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("recipes")
+    flawscope.enroll(map(plate, range(4)), "plate", networks={"sam": "none"}).save(folder / "plate.recipe")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(folder):
+    with serving(folder, "--precision", "int8") as running:
+        yield running
+
+
+def swap(server, precision):
+    return run("swap", precision, "--grpc-port", server.ports[0])
+
+
+def test_ten_swaps_under_four_clients_lose_nothing_and_mix_nothing(server, folder):
+    inspectors = {each: flawscope.Inspector(folder / "plate.recipe", precision=each) for each in PRECISIONS}
+    expected = {(name, i): each.inspect(x).score for name, each in inspectors.items() for i, x in enumerate(IMAGES)}
+    # Another precision's bank or engine would move a score by far more than the tolerance below.
+    assert all(
+        abs(expected[a, i] - expected[b, i]) > 1e-5 for a, b in itertools.combinations(PRECISIONS, 2) for i in (0, 1)
+    )
+    done = threading.Event()
+
+    def keep_asking(first):
+        answers = []
+        with Client(server.address, timeout=120) as client:
+            while not done.is_set():
+                i = (first + len(answers)) % 2
+                result = client.inspect(IMAGES[i], "plate")
+                answers.append((result.precision, i, result.score))
+        return answers
+
+    with ThreadPoolExecutor(4) as pool, Client(server.address, timeout=120) as client:
+        clients = [pool.submit(keep_asking, first) for first in range(4)]
+        try:
+            for precision in itertools.islice(itertools.cycle(PRECISIONS), 10):
+                told = swap(server, precision)
+                assert told.returncode == 0, told.stderr
+                assert client.inspect(IMAGES[0], "plate").precision == precision
+        finally:
+            done.set()
+        answers = [answer for each in clients for answer in each.result()]
+    assert {precision for precision, _, _ in answers} == set(PRECISIONS) and len(answers) > 40
+    for precision, i, score in answers:
+        assert score == pytest.approx(expected[precision, i], abs=2e-6)
+
+
+def test_a_failed_swap_changes_nothing(server, folder, tmp_path):
+    with Client(server.address) as client:
+        before = client.inspect(IMAGES[1], "plate")
+        told = swap(server, "int4")
+        assert told.returncode == 2 and "Nothing was changed" in told.stderr and "int8" in told.stderr
+        shutil.copy(folder / "plate.recipe", folder / "other.recipe")
+        (folder / "plate.recipe").write_text("damaged")
+        told = swap(server, "fp16")
+        (folder / "other.recipe").replace(folder / "plate.recipe")
+        assert told.returncode == 2 and '"plate" would be lost' in told.stderr
+        after = client.inspect(IMAGES[1], "plate")
+    assert (after.precision, after.score) == (before.precision, before.score)
+
+
+def test_with_no_such_server_it_says_so():
+    told = run("swap", "int8", "--grpc-port", 1)
+    assert told.returncode == 2 and "runs no `flawscope serve` on port 1" in told.stderr
