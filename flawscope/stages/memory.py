@@ -44,10 +44,14 @@ def remember(candidates: Array, basis: Array, cells: Array) -> Memory:
     """One entry for each of the candidates' cells: rare patches stay as they are, and common ones are averaged."""
     from scipy.sparse import csr_array
 
-    cells = np.unique(cells, return_inverse=True)[1]
+    names, cells = np.unique(cells, return_inverse=True)
     sums = csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells))))) @ candidates
-    shuffled = np.resize(np.random.default_rng(0).permutation(len(sums)), _SHELVES * -(-len(sums) // _SHELVES))
-    bank = (sums / np.linalg.norm(sums, axis=1, keepdims=True))[shuffled]
+    # A cell's name alone decides its shelf, so a slightly different engine leaves nearly every entry where it was.
+    drawn = np.random.default_rng(0).integers(_SHELVES, size=names[-1] + 1)[names]
+    shelves = [np.flatnonzero(drawn == shelf) for shelf in range(_SHELVES)]
+    length = max(map(len, shelves))  # Shorter ones repeat their entries, which changes no nearest one.
+    order = np.concatenate([np.resize(shelf if len(shelf) else np.arange(len(sums)), length) for shelf in shelves])
+    bank = (sums / np.linalg.norm(sums, axis=1, keepdims=True))[order]
     return Memory(bank, basis, _index_of(bank @ basis))
 
 
@@ -76,22 +80,21 @@ def _nearest(queries: Array, index: Array, shelves: int = 1) -> Array:
 
 
 def cells_of(points: Array, size: int) -> Array:
-    """A number below `size` for each point: of the nearest among centres drawn in rounds.
+    """For each point, the index of the nearest among `size` of them, which are drawn in rounds.
 
     Each round favours the points that the earlier ones left uncovered.
     """
     if len(points) <= size:
         return np.arange(len(points))
     rng = np.random.default_rng(0)
-    gaps, cells, drawn = np.full(len(points), np.inf, np.float32), np.zeros(len(points), int), 0
+    gaps, cells = np.full(len(points), np.inf, np.float32), np.zeros(len(points), int)
     for share in (1, 1, 1, 1, 2):
         count = share * size // 6
         # The largest of weight / exponential noise are a weighted draw without replacement.
         weights = np.minimum(gaps, 4) ** 2 / rng.standard_exponential(len(points))
-        centres = points[np.argpartition(-weights, count)[:count]]
-        nearest = _nearest(points, _index_of(centres))[:, 0]
-        offsets = points - centres[nearest]
+        centres = np.argpartition(-weights, count)[:count]
+        nearest = centres[_nearest(points, _index_of(points[centres]))[:, 0]]
+        offsets = points - points[nearest]
         distances = np.einsum("ij,ij->i", offsets, offsets)
-        cells, gaps = np.where(distances < gaps, drawn + nearest, cells), np.minimum(gaps, distances)
-        drawn += count
+        cells, gaps = np.where(distances < gaps, nearest, cells), np.minimum(gaps, distances)
     return cells

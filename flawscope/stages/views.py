@@ -44,8 +44,8 @@ def view(pixels: Array, number: int, variation: Variation, image: int = 0) -> Ar
     # Each image has the shifts in another order and direction, so that together they have every part of a patch.
     move[:, 2] += np.array(_SHIFTS[(i + image) % len(_SHIFTS)])[:: (-1) ** (image // 2)] * (-1) ** (lap + image)
     # A mirrored border looks like more of the scene. A repeated one, which is what software that aligns frames gives,
-    # leaves streaks like scratches: only a view that is hardly turned has it, where they stay in the frame's rim.
-    border = cv2.BORDER_REPLICATE if abs(angle) < 2 and i % 2 == 0 else cv2.BORDER_REFLECT
+    # leaves streaks like scratches: only a view that stays level has it, where they stay in the frame's rim.
+    border = cv2.BORDER_REPLICATE if (abs(angle) < 2 or angle == 180) and i % 2 == 0 else cv2.BORDER_REFLECT
     moved = cv2.warpAffine(pixels, move, (width, height), flags=cv2.INTER_CUBIC, borderMode=border)
     return cv2.convertScaleAbs(moved, alpha=variation.light ** _EXPOSURES[i - 3 * lap])
 
