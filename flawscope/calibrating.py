@@ -123,6 +123,8 @@ def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> 
         generated = fallback.scores(usable, roughness, preset, target, engines)
         each = np.arange(len(generated.first))
         thresholds = trials.thresholds(generated, each, each >= 0, rate, verdict.GENERATED_PARTS)
+        if found:
+            thresholds = verdict.passing(thresholds, float(np.median(found.second[~odd])))
     scores = found.final(thresholds.gate * thresholds.reject) if found else np.zeros(len(parts))
     facts = Facts(
         settings=settings,

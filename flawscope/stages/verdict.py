@@ -1,7 +1,7 @@
 """From a map to a score, from the good images' scores to thresholds, and from both to a verdict."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ _TOP_CELLS = 24  # a patch and a half: a fixed number, so that more tiles do not
 # The spread of log scores among good parts, as a prior that is worth 4 parts beside 4, and 1 beside 16.
 _PRIOR_SPREAD, _PRIOR_PARTS = 0.2, 16
 _LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
-_REJECT_OVER_REVIEW = 1.25
+_REJECT_OVER_REVIEW, _HEADROOM = 1.25, 1.1
 SUSPICIOUS = 0.3  # the share of good parts that reach the gate
 
 
@@ -56,6 +56,11 @@ def levels(gate: float, review: float, zoom_gain: float, source: str) -> Thresho
     """From raw scores. A clean part always passes."""
     reject = review * _REJECT_OVER_REVIEW
     return Thresholds(reject, 1 / _REJECT_OVER_REVIEW, source, min(gate, review) / reject, zoom_gain)
+
+
+def passing(thresholds: Thresholds, raw_score: float) -> Thresholds:
+    """All levels, raised until a part of that score passes. Two or three parts show no spread, but do show a level."""
+    return replace(thresholds, reject=max(thresholds.reject, _HEADROOM * raw_score / thresholds.review))
 
 
 def odd_ones(scores: Sequence[float]) -> list[int]:

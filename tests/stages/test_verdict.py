@@ -33,6 +33,12 @@ def test_the_gate_never_lies_above_the_review_threshold():
     assert verdict.levels(gate=3, review=2, zoom_gain=1, source="").gate == pytest.approx(0.8)
 
 
+def test_thresholds_rise_for_good_parts_that_would_fail_them_and_never_fall():
+    fitted = verdict.levels(gate=1, review=2, zoom_gain=1, source="")
+    assert verdict.passing(fitted, 1) == fitted
+    assert verdict.decide(3 / verdict.passing(fitted, 3).reject, fitted) == "pass"
+
+
 def test_only_a_score_far_above_the_rest_is_odd():
     assert verdict.odd_ones([0.5, 0.52, 0.48, 0.5, 0.62, 0.1]) == []
     assert verdict.odd_ones([0.5, 0.52, 0.48, 1.5, 0.5]) == [3]
