@@ -13,7 +13,9 @@ from flawscope.arrays import Array
 from flawscope.stages import windows
 from flawscope.stages.bppc import POSITIVE, Prompt
 
-_SAM_WEIGHT, _MAJORITY = 0.5, 0.8
+_SAM_WEIGHT = 0.5
+# The vote that a pixel needs, by its region's area in cells. The map swells small flaws, and shrinks large ones.
+_AREAS, _MAJORITIES = (60, 600), (0.92, 0.74)
 _WILD = 0.1  # Where less than this share of a region would stay, SAM has outlined something else.
 _DIMMED = 0.15  # what trimmed cells of the map lose
 
@@ -30,7 +32,8 @@ def trim(coarse: Array, relief: Array, outlines: Iterable[tuple[windows.Window, 
         cells = min(side, 4 * len(logits))
         belief = 0.5 + 0.5 * np.tanh(cv2.resize(logits, (cells, cells)) / 2)
         votes = windows.sample(relief, window, cells, coarse.shape) + _SAM_WEIGHT * belief
-        elected = windows.enlarge(votes, side, (height, width)) > _MAJORITY
+        area = max(1, np.count_nonzero(region) * relief.size / coarse.size)
+        elected = windows.enlarge(votes, side, (height, width)) > np.interp(np.log(area), np.log(_AREAS), _MAJORITIES)
         stays = elected & _pieces_at(elected | region, positives.astype(int))
         if np.count_nonzero(stays) >= _WILD * np.count_nonzero(region):
             judged[at] |= region
