@@ -80,9 +80,9 @@ class Judge:
 
     def screened(self, heat: Array, working: Working) -> Array:
         if self.knowledge.ignored is not None:
-            heat = heat * ~screening.ignored_on(self.knowledge.ignored, heat.shape)
-        # No spot on a map is shorter than a patch and a half.
-        return screening.without_spots(heat, working.least_cells) if working.least_cells > 1.5 * fusion.CELLS else heat
+            counted = ~screening.ignored_on(self.knowledge.ignored, heat.shape)
+            return screening.for_least_size(heat * counted, working.least_cells) * counted
+        return screening.for_least_size(heat, working.least_cells)
 
 
 def encode(images: list[Array], preset: Preset, engines: Engines) -> Iterator[Array]:

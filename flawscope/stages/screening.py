@@ -1,4 +1,4 @@
-"""Taking off a map what the user said does not count: ignored places, and spots below the least defect size."""
+"""Fitting a map to what the user said counts: the ignored places, and the least defect size."""
 
 import cv2
 import numpy as np
@@ -9,11 +9,19 @@ _FOOT = (
     0.3  # A spot is measured this far up from the map's usual level. Low down it looks large, which is the safe side.
 )
 _MAX_SPOTS = 32
+_SHORTEST = 6  # cells: no spot on a map is shorter
 
 
 def ignored_on(ignored: Array, size_hw: tuple[int, ...]) -> Array:
     """A uint8 mask, as bool at another size."""
     return cv2.resize(ignored, (size_hw[1], size_hw[0]), interpolation=cv2.INTER_AREA) > 127
+
+
+def for_least_size(heat: Array, least_cells: float) -> Array:
+    """A score averages a patch and a half. Flaws below that are widened to fill it; where none matter, spots go."""
+    if not least_cells:
+        return heat
+    return without_spots(heat, least_cells) if least_cells > _SHORTEST else cv2.dilate(heat, np.ones((5, 5), np.uint8))
 
 
 def without_spots(heat: Array, least_cells: float) -> Array:
