@@ -154,6 +154,7 @@ class Served:
         return result.verdict
 
     def _totals(self) -> dict[tuple[str, str], float]:
+        time.sleep(0.02)  # Triton counts a request just after it has answered.
         totals: dict[tuple[str, str], float] = defaultdict(float)
         for model in self._triton.get_inference_statistics().model_stats:
             for part in ("success", "queue"):
