@@ -35,5 +35,7 @@ def without_spots(heat: Array, least_cells: float) -> Array:
         _, _, _, (_, _, width, height) = cv2.floodFill(heat, spot, at_xy, (0,), (peak - foot,), (1,), flags)
         if np.hypot(width, height) >= least_cells:
             break
-        heat[spot[1:-1, 1:-1] > 0] = foot
+        # With its skirt, which is the map's blur. A wide flaw around a sharp peak reaches further, and stays.
+        skirted = cv2.dilate(spot[1:-1, 1:-1], np.ones((5, 5), np.uint8)) > 0
+        np.minimum(heat, (usual + foot) / 2, out=heat, where=skirted)
     return heat
