@@ -28,9 +28,8 @@ class Inspector:
         precision: str | None = None,
         expert: Expert | None = None,
     ) -> None:
-        self.target = choose(runtime, precision)
+        self.target = target = choose(runtime, precision)
         loaded = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
-        target = self.target
         self.engines = cache(
             lambda network: CallableEngine(expert) if expert and network == CALLABLE else target.engine(network)
         )

@@ -17,8 +17,18 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for module in (enroll, inspect, evaluate, serve, swap, export, train, doctor, demo):
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+for command in (
+    enroll.enroll,
+    inspect.inspect,
+    evaluate.evaluate,
+    serve.serve,
+    swap.swap,
+    export.export,
+    train.train,
+    doctor.doctor,
+    demo.demo,
+):
+    app.command()(command)
 
 
 def main() -> None:

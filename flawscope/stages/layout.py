@@ -25,7 +25,7 @@ _SPREAD, _WEIGHT = 1.3, 3.0  # Components are larger than a patch, and single pa
 
 @dataclass(frozen=True)
 class Layout:
-    parts: Array  # [rows, columns, n, width + 2], see _stacked
+    parts: Array  # [rows, columns, n, width + 2], see _extended
     allowed: Array  # [rows, columns]: the distance from which a place counts
 
 

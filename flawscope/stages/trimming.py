@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.stages import windows
+from flawscope.stages import fusion, windows
 from flawscope.stages.bppc import POSITIVE, Prompt
 
 _SAM_WEIGHT = 0.5
@@ -30,7 +30,7 @@ def trim(coarse: Array, relief: Array, outlines: Iterable[tuple[windows.Window, 
         positives = np.minimum(prompt.points_xy[prompt.labels == POSITIVE] * side, (width - 1, height - 1))
         region = _pieces_at(coarse[at], positives.astype(int))
         cells = min(side, 4 * len(logits))
-        belief = 0.5 + 0.5 * np.tanh(cv2.resize(logits, (cells, cells)) / 2)
+        belief = fusion.probability(cv2.resize(logits, (cells, cells)))
         votes = windows.sample(relief, window, cells, coarse.shape) + _SAM_WEIGHT * belief
         area = max(1, np.count_nonzero(region) * relief.size / coarse.size)
         elected = windows.enlarge(votes, side, (height, width)) > np.interp(np.log(area), np.log(_AREAS), _MAJORITIES)
