@@ -29,7 +29,8 @@ def export(network: Network, graph: Path, form: str, source: Path | None, images
         patch_px = graph_card(network).patch_px
         with console.status("Calibrating INT8"):
             side = network.side or _CALIBRATION_PATCHES * patch_px
-            return quantise(source, graph, *(samples.own(images, patch_px) if images else samples.generated(side)))
+            chosen = samples.own(images, patch_px) if images else samples.generated(side)
+            return quantise(source, graph, *([samples.as_inputs(x, patch_px) for x in some] for some in chosen))
     if source:
         from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
         from flawscope.runtimes.profiles import require_like_fp32

@@ -21,6 +21,8 @@ _TOLERANCE, _LAYER_TOLERANCE = 0.2, 0.08
 _PROBES = 5  # Not every image has huge tokens.
 _SMOOTHING = 0.8  # SmoothQuant's alpha
 
+Inputs = dict[str, Array]
+
 
 def _linear_layers(model: onnx.ModelProto) -> list[onnx.NodeProto]:
     """From the second attention on.
@@ -46,7 +48,7 @@ def _rounding_error(activations: Array, weight: Array) -> float:
     return float(np.median(errors / (np.linalg.norm(some @ weight, axis=1) + 1e-9)))
 
 
-def _choose(fp32_graph: Path, images: Sequence[Array]) -> tuple[set[str], float]:
+def _choose(fp32_graph: Path, examples: Sequence[Inputs]) -> tuple[set[str], float]:
     """The layers to quantise, and their share of all multiplications."""
     model = onnx.load(fp32_graph)
     products = [node for node in model.graph.node if node.op_type in ("MatMul", "Conv")]
@@ -57,8 +59,8 @@ def _choose(fp32_graph: Path, images: Sequence[Array]) -> tuple[set[str], float]
         onnx.save(model, probe := Path(scratch) / "probe.onnx")
         engine = OnnxRuntimeEngine(probe)
     chosen = _linear_layers(model)
-    for pixels in images:
-        values |= dict(zip(wanted, engine.run({"pixels": pixels}, wanted), strict=True))
+    for inputs in examples:
+        values |= dict(zip(wanted, engine.run(inputs, wanted), strict=True))
         chosen = [node for node in chosen if _rounding_error(*(values[name] for name in node.input)) < _LAYER_TOLERANCE]
 
     def multiplications(node: onnx.NodeProto) -> int:
@@ -68,14 +70,13 @@ def _choose(fp32_graph: Path, images: Sequence[Array]) -> tuple[set[str], float]
     return {node.name for node in chosen}, sum(map(multiplications, chosen)) / sum(map(multiplications, products))
 
 
-def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Array], unseen: Sequence[Array]) -> GraphCard:
-    """Images are [1, height, width, 3]."""
+def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Inputs], unseen: Sequence[Inputs]) -> GraphCard:
     chosen, share = _choose(fp32_graph, calibration[:_PROBES])
     model = onnx.load(fp32_graph)
     output = model.graph.output[0].name
     quantised = nncf.quantize(
         model,
-        nncf.Dataset([{"pixels": pixels} for pixels in calibration]),
+        nncf.Dataset(calibration),
         subset_size=len(calibration),
         preset=nncf.QuantizationPreset.PERFORMANCE,
         model_type=nncf.ModelType.TRANSFORMER,
@@ -89,6 +90,6 @@ def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Array], unseen
     onnx.save(quantised, graph)
 
     engines = OnnxRuntimeEngine(graph), OnnxRuntimeEngine(fp32_graph)
-    errors = [relative_error(*(engine.run({"pixels": x}, [output])[0] for engine in engines)) for x in unseen]
+    errors = [relative_error(*(engine.run(x, [output])[0] for engine in engines)) for x in unseen]
     agreed = require_agreement({output: sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")
     return GraphCard(relative_error=agreed, int8_share=share)

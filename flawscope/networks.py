@@ -31,11 +31,12 @@ def _floats(name: str, *shape: int) -> Tensor:
 _PIXELS = Tensor("pixels", "uint8", (-1, -1, 3))
 _TOKEN_IDS = Tensor("token_ids", "int64", (-1,))
 _STAGES = _floats("stages", -1, -1, -1, -1)  # layers, rows, columns, width
+_ENCODER = Signature((_PIXELS, Tensor("kept", "int64", (-1,))), (_floats("stages", -1, -1, -1),))  # layers, kept, width
 _EMBEDDING = _floats("embedding", -1, -1, -1)  # width, rows, columns
 
 SIGNATURES = {
-    "dinov2_encoder": Signature((_PIXELS,), (_STAGES,)),
-    "clip_encoder": Signature((_PIXELS,), (_STAGES,)),
+    "dinov2_encoder": _ENCODER,
+    "clip_encoder": _ENCODER,
     "text_encoder": Signature((_TOKEN_IDS, _floats("learned", -1, -1)), (_floats("features", -1),)),
     "prompt_tokens": Signature((_floats("product", -1),), (_floats("tokens", 2, -1, -1),)),
     "adci_head": Signature(

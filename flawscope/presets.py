@@ -36,6 +36,7 @@ class Preset(BaseModel):
     name: str
     side_patches: int  # across a square image
     encoder: Network
+    skips_ground: bool = False  # The papers encode every patch.
     text: Network
     head: Network | None  # Its source is empty where the user must train one.
     detector: Network | None = None  # Without it, boxes come from the map.
@@ -53,6 +54,10 @@ class Preset(BaseModel):
     @property
     def star(self) -> Network | None:
         return self.head.as_kind("star_graph") if self.head and self.zoom and self.fuses else None
+
+    @property
+    def zoom_by_head(self) -> bool:
+        return self.zoom is not None and self.zoom.expert == "head"
 
     def roles(self) -> dict[str, Network]:
         """The networks by what `--network ROLE=SOURCE` calls them."""
@@ -81,6 +86,7 @@ PRESETS = {
             source="facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056",
             layers=(5, 7, 9),
         ),
+        skips_ground=True,
         text=_SIGLIP,
         head=_shipped("fast"),
         sam=_SAM_B,
@@ -94,6 +100,7 @@ PRESETS = {
             source="facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415",
             layers=(4, 6, 8, 10),
         ),
+        skips_ground=True,
         text=_SIGLIP,
         head=_shipped("accurate"),
         sam=_SAM_B,

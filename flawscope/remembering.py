@@ -1,16 +1,20 @@
 """From good images to what is known of them: how they vary, banks of their patches, and their layout."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import cv2
 import numpy as np
 
 from flawscope import zooming
 from flawscope.arrays import Array
+from flawscope.encoding import encode
 from flawscope.progress import track
-from flawscope.scoring import Judge, Knowledge, Working, encode
+from flawscope.scoring import Judge, Knowledge, Working
 from flawscope.stages import copies, layout, memory, screening, tiles, views, zoom
+from flawscope.stages.exposure import Exposure
 from flawscope.stages.views import Variation
 
 _TILES_PER_VIEW = 16  # Views are added until there are about this many tiles for each kind of view.
@@ -38,6 +42,7 @@ class Candidates:
 @dataclass(frozen=True)
 class GoodParts:
     parts: Array  # for each image; near-copies share a number
+    exposures: tuple[Exposure, ...]
     variation: Variation
     whole: Candidates
     close: Candidates | None
@@ -55,17 +60,22 @@ class GoodParts:
         )
 
 
-def study(images: Sequence[Working], judge: Judge) -> GoodParts:
-    glances = [(copies.thumbnail(each.pixels), float(each.pixels.mean()), each.tiling.count) for each in images]
-    thumbnails, brightnesses, tile_counts = zip(*glances, strict=True)
+def study(images: Sequence[Working], judge: Judge, lessons: int = 0) -> GoodParts:
+    """The last `lessons` images were taught, and get every view however many images there are."""
+    glances = [
+        (copies.thumbnail(x.pixels), cv2.mean(x.pixels)[1], Exposure.of(x.pixels), x.tiling.count) for x in images
+    ]
+    thumbnails, brightnesses, exposures, tile_counts = zip(*glances, strict=True)
     parts = np.array(copies.group_copies(thumbnails))
     distinct = np.unique(parts, return_index=True)[1].tolist()
     variation = _variation(images, distinct, Variation(light=views.light_range(brightnesses)), judge)
     preset, tiles_each = judge.preset, round(float(np.mean(tile_counts)))
     size = preset.bank_size * min(tiles_each, _MOST_TILES)
 
-    wanted = views.share_out(len(images), _TILES_PER_VIEW * preset.views // tiles_each, preset.views)
-    whole = _candidates(wanted, lambda i, view: _counted(_described(images[i], view, variation, judge, i), judge), size)
+    enrolled = max(1, len(images) - lessons)
+    wanted = views.share_out(enrolled, _TILES_PER_VIEW * preset.views // tiles_each, preset.views)
+    wanted += itertools.product(range(enrolled, len(images)), range(preset.views))
+    whole = _candidates(wanted, lambda i, view: _counted(described(images[i], view, variation, judge, i), judge), size)
     close = None
     if preset.zoom:
         forced = preset.zoom.forced * min(tiles_each, _MOST_TILES)
@@ -76,18 +86,20 @@ def study(images: Sequence[Working], judge: Judge) -> GoodParts:
         )
     laid_out: dict[int, Array] = {}
     if not variation.rotates and len(distinct) >= layout.LEAST_PARTS:
-        laid_out = _laid_out(images, distinct[:: -(-len(distinct) // _LAID_OUT)], whole.basis, judge)
+        chosen = sorted({*distinct[:: -(-len(distinct) // _LAID_OUT)], *range(enrolled, len(images))})
+        laid_out = _laid_out(images, chosen, whole.basis, judge)
     nudged = {
-        i: layout.pooled(_described(images[i], _SHIFTED, Variation(), judge, turn) @ whole.basis, grid.shape[:2])
+        i: layout.pooled(described(images[i], _SHIFTED, Variation(), judge, turn) @ whole.basis, grid.shape[:2])
         for turn, (i, grid) in zip(_NUDGES, laid_out.items(), strict=False)
     }
-    return GoodParts(parts, variation, whole, close, laid_out, nudged)
+    return GoodParts(parts, exposures, variation, whole, close, laid_out, nudged)
 
 
-def _described(image: Working, view: int, variation: Variation, judge: Judge, number: int = 0) -> Array:
+def described(image: Working, view: int, variation: Variation, judge: Judge, number: int = 0) -> Array:
     """[rows, columns, width] descriptors of a view."""
     cut = tiles.cut(views.view(image.pixels, view, variation, number), image.tiling)
-    grids = [memory.descriptors(tile) for some in encode(cut, judge.preset, judge.engines) for tile in some]
+    encoded = encode(cut, judge.preset, judge.engines, image.tiling.patch_px)
+    grids = [tile.descriptors()[tile.sources] for tile in encoded]
     return tiles.stitch(grids, image.tiling)
 
 
@@ -106,14 +118,14 @@ def _closely(image: Working, number: int, view: int, variation: Variation, count
     # A star graph has met this many regions at a time, in training and in use.
     step = preset.zoom.regions
     groups = (regions[start : start + step] for start in range(0, len(regions), step))
-    stages = (each for group in groups for _, each in zooming.close_stages(seen, group, preset, judge.engines))
-    return np.concatenate([grid.reshape(-1, grid.shape[-1]) for grid in map(memory.descriptors, stages)])
+    closer = (pair for group in groups for pair in zooming.close_stages(seen, group, preset, judge.engines))
+    return np.concatenate([encoded.descriptors() for _, encoded in closer])
 
 
-def _candidates(wanted: Sequence[tuple[int, int]], described: Callable[[int, int], Array], size: int) -> Candidates:
+def _candidates(wanted: Sequence[tuple[int, int]], describe: Callable[[int, int], Array], size: int) -> Candidates:
     rng = np.random.default_rng(0)
     quota = max(1, _CANDIDATES // len(wanted))
-    drawn = [rng.permutation(described(*pair))[:quota].copy() for pair in track(wanted, "Learning good parts")]
+    drawn = [rng.permutation(describe(*pair))[:quota].copy() for pair in track(wanted, "Learning good parts")]
     descriptors, owners = np.concatenate(drawn), np.repeat([i for i, _ in wanted], [len(some) for some in drawn])
     basis = memory.principal_axes(descriptors)
     return Candidates(descriptors, owners, basis, memory.cells_of(descriptors @ basis, size))
@@ -124,7 +136,7 @@ def _laid_out(images: Sequence[Working], chosen: Sequence[int], basis: Array, ju
     grids: dict[int, Array] = {}
     for i in chosen:
         size_hw = next(iter(grids.values())).shape[:2] if grids else None
-        grids[i] = layout.pooled(_described(images[i], 0, Variation(), judge) @ basis, size_hw)
+        grids[i] = layout.pooled(described(images[i], 0, Variation(), judge) @ basis, size_hw)
         if len(grids) == min(4, len(chosen)) and not layout.sits_still(list(grids.values())):
             return {}
     return grids
@@ -135,18 +147,18 @@ def _variation(images: Sequence[Working], distinct: Sequence[int], plain: Variat
     if len(distinct) == 1:
         return replace(plain, rotates=True)  # Nothing shows how parts arrive, and the next one may well be turned.
     chosen = [_probed(images[i], judge) for i in distinct[: max(2, _PROBE_TILES // images[0].tiling.count)]]
-    upright = [_counted(_described(image, 0, plain, judge), judge) for image in chosen]
+    upright = [_counted(described(image, 0, plain, judge), judge) for image in chosen]
     basis = memory.principal_axes(np.concatenate(upright))
 
     def others(image: Working, variation: Variation) -> Iterator[Array]:
-        return (_counted(_described(image, n, variation, judge), judge) for n in range(1, _PROBE_VIEWS))
+        return (_counted(described(image, n, variation, judge), judge) for n in range(1, _PROBE_VIEWS))
 
     def unexplained(variation: Variation) -> float:
         seen = [np.concatenate([own, *others(image, variation)]) for image, own in zip(chosen, upright, strict=True)]
         total = 0.0
         for i, own in enumerate(upright):
             rest = np.concatenate(seen[:i] + seen[i + 1 :])
-            gaps = memory.search(own, memory.remember(rest, basis, np.arange(len(rest))))[0]
+            gaps = memory.search(own, memory.remember(rest, basis, np.arange(len(rest)))).distances
             total += float(np.sort(gaps)[-len(gaps) // 20 :].mean())
         return total
 

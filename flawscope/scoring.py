@@ -1,21 +1,21 @@
 """The first look at an image, from its tiles to a raw map. Live images and left-out good ones both come this way."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from flawscope.arrays import Array
+from flawscope.encoding import Encoded, encode
 from flawscope.errors import EngineError
 from flawscope.presets import Preset
 from flawscope.runtimes.engine import Engines
-from flawscope.stages import fineprompt, fusion, layout, memory, screening, tiles
+from flawscope.stages import fineprompt, fusion, layout, memory, screening, skipping, taught, tiles, verdict
 from flawscope.stages.frames import Camera
 from flawscope.stages.layout import Layout
 from flawscope.stages.memory import Memory
 
-_BATCH = 4  # tiles in one call, which bounds the memory that a large image needs
+_TILES_HELD = 8  # With more, features cannot wait in memory until it is known whether the head is needed.
 _CONFIDENT, _MAX_BOXES = 0.2, 30
 
 
@@ -45,6 +45,7 @@ class Knowledge:
     memory: Memory | None = None
     close_memory: Memory | None = None  # of magnified regions
     layout: Layout | None = None
+    filters: Array | None = None  # [width, lessons], for the defects that were taught
     prompts: Array | None = None  # [positions, 1 + descriptions, width]; position 0 names no place
     caption: Array | None = None  # the detector's token ids
     ignored: Array | None = None  # uint8, white where nothing counts
@@ -56,9 +57,10 @@ class Look:
 
     heat: Array
     unscreened: Array  # with all that the user said does not count
-    missing: Array | None  # the share of `heat` that comes from the layout
-    expert: Array | None  # where to zoom, if the recipe's expert has a map of its own
-    kinds: Array | None  # how well each description matches each patch
+    missing: Array | None  # the share of `heat` that comes from the layout and from lessons
+    expert: Array | None = None  # where to zoom, if the recipe's expert has a map of its own
+    kinds: Array | None = None  # how well each description matches each patch
+    score: float = 0  # what the gate is applied to
 
 
 @dataclass(frozen=True)
@@ -69,26 +71,29 @@ class Judge:
     preset: Preset
     engines: Engines
 
-    def head(self, stages: Array, boxes: Array) -> list[Array]:
+    def remembered(self, encoded: Encoded, bank: Memory, filters: Array | None = None) -> tuple[Array, Array, Array]:
+        """Grids of distances, of projected descriptors, and of likeness to the taught defects."""
+        queries, sources = encoded.descriptors(), encoded.sources
+        match = memory.search(queries, bank)
+        likeness = (
+            np.zeros(len(queries), np.float32) if filters is None else taught.heat(queries - match.nearest, filters)
+        )
+        return skipping.discounted(match.distances, sources), match.projected[sources], likeness[sources]
+
+    def head(self, encoded: Encoded, boxes: Array) -> tuple[Array, ...]:
         """Logits and kinds, or nothing without a head."""
         prompts = self.knowledge.prompts
         if self.preset.head is None or prompts is None:
-            return []
+            return ()
         text = prompts[1 + fineprompt.position_of(boxes[0]) if len(boxes) and len(prompts) > 1 else 0]
-        inputs = {"stages": stages, "text": np.repeat(text[None], len(stages), axis=0)}
-        return self.engines(self.preset.head).run(inputs, ["logits", "kinds"])
+        inputs = {"stages": encoded.stages()[None], "text": text[None]}
+        return tuple(x[0] for x in self.engines(self.preset.head).run(inputs, ["logits", "kinds"]))
 
     def screened(self, heat: Array, working: Working) -> Array:
         if self.knowledge.ignored is not None:
             counted = ~screening.ignored_on(self.knowledge.ignored, heat.shape)
             return screening.for_least_size(heat * counted, working.least_cells) * counted
         return screening.for_least_size(heat, working.least_cells)
-
-
-def encode(images: list[Array], preset: Preset, engines: Engines) -> Iterator[Array]:
-    """The encoder's stages for images of one size, a few at a time."""
-    for start in range(0, len(images), _BATCH):
-        yield engines(preset.encoder).run({"pixels": np.stack(images[start : start + _BATCH])}, ["stages"])[0]
 
 
 def find_boxes(working: Working, judge: Judge) -> Array:
@@ -104,34 +109,43 @@ def find_boxes(working: Working, judge: Judge) -> Array:
     return np.clip(boxes[best] * np.float32(max(height, width)) / np.array([width, height] * 2, np.float32), 0, 1)
 
 
-def first_look(working: Working, boxes: Array, judge: Judge) -> Look:
+def first_look(working: Working, boxes: Array, judge: Judge, gate: float = 0) -> Look:
+    """Where the head only sharpens the memory's map, a part that the memory puts below the raw `gate` is spared it."""
     knowledge, preset, tiling = judge.knowledge, judge.preset, working.tiling
-    searched: list[tuple[Array, Array]] = []
-    told: list[tuple[Array, ...]] = []
-    for stages in encode(tiles.cut(working.pixels, tiling), preset, judge.engines):
+    sharpens = knowledge.memory and preset.head and not (preset.zero_shot_share or preset.zoom_by_head or preset.expert)
+    waiting, searched, told = [], [], []
+    for tile in encode(tiles.cut(working.pixels, tiling), preset, judge.engines, tiling.patch_px):
         if knowledge.memory:
-            searched += [memory.search(memory.descriptors(tile), knowledge.memory) for tile in stages]
-        told += zip(*judge.head(stages, boxes), strict=True)
-    distances, projected = _whole(searched, tiling)
-    logits, kinds = _whole(told, tiling)
-    if distances is not None and projected is not None:
+            searched.append(judge.remembered(tile, knowledge.memory, knowledge.filters))
+        if sharpens and tiling.count <= _TILES_HELD:
+            waiting.append(tile)
+        else:
+            told.append(judge.head(tile, boxes))
+    distances = missing = likeness = None
+    if searched:
+        distances, projected, likeness = (tiles.stitch(maps, tiling) for maps in zip(*searched, strict=True))
         distances = fusion.quietened(distances, projected)
-    heat = fusion.fuse(distances, logits, preset.zero_shot_share)
-    missing = None
-    if knowledge.layout and projected is not None:
-        missing = fusion.in_cells(layout.missing(projected, knowledge.layout), heat.shape)
-        heat += missing
-    if not np.isfinite(heat).all():
-        raise EngineError("The engines gave scores that are not numbers. Try --precision fp32.")
-    expert = _expert_map(working, distances, logits, judge)
-    if expert is not None:
-        expert = judge.screened(tiles.resize_map(expert, heat.shape), working)
-    return Look(judge.screened(heat, working), heat, missing, expert, kinds)
+        if knowledge.layout:
+            cells_hw = tuple(fusion.CELLS * side for side in tiling.grid_hw)
+            missing = fusion.in_cells(layout.missing(projected, knowledge.layout), cells_hw)
 
+    def look(told: list[tuple[Array, ...]]) -> Look:
+        logits, kinds = [tiles.stitch(maps, tiling) for maps in zip(*told, strict=True)] or (None, None)
+        seen = fusion.fuse(distances, logits, preset.zero_shot_share)
+        raw = seen if missing is None else seen + missing
+        if likeness is not None and knowledge.filters is not None:
+            raw = np.maximum(raw, fusion.in_cells(likeness))
+        if not np.isfinite(raw).all():
+            raise EngineError("The engines gave scores that are not numbers. Try --precision fp32.")
+        heat, expert = judge.screened(raw, working), _expert_map(working, distances, logits, judge)
+        if expert is not None:
+            expert = judge.screened(tiles.resize_map(expert, heat.shape), working)
+        return Look(heat, raw, None if raw is seen else raw - seen, expert, kinds, verdict.image_score(heat))
 
-def _whole(pairs: Iterable[tuple[Array, ...]], tiling: tiles.Tiling) -> tuple[Array | None, Array | None]:
-    first, second = [tiles.stitch(maps, tiling) for maps in zip(*pairs, strict=True)] or (None, None)
-    return first, second
+    found = look(told)
+    if waiting and found.score >= gate:
+        return replace(look([judge.head(tile, boxes) for tile in waiting]), score=found.score)
+    return found
 
 
 def _expert_map(working: Working, distances: Array | None, logits: Array | None, judge: Judge) -> Array | None:
@@ -141,7 +155,7 @@ def _expert_map(working: Working, distances: Array | None, logits: Array | None,
         if not np.isfinite(found).all():
             raise EngineError("The expert's map holds values that are not numbers. Check the expert.")
         return found
-    if preset.zoom and preset.zoom.expert == "head" and logits is not None:
+    if preset.zoom_by_head and logits is not None:
         return fusion.probability(logits)
     return (
         fusion.in_cells(distances) if preset.zoom and preset.zoom.expert == "memory" and distances is not None else None

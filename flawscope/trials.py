@@ -61,11 +61,19 @@ def scores(trials: Sequence[Trial], judge: Judge) -> Scores:
     gain = float(np.median(ratios or [1]))
     second = [zooming.combined(each.look, each.closer, gain, each.working, judge) for each in trials]
     return Scores(
-        first=np.array([verdict.image_score(each.look.heat) for each in trials]),
+        first=np.array([each.look.score for each in trials]),
         second=np.array([verdict.image_score(heat) for heat in second]),
         objected=np.array([zooming.expert_objects(each.look, judge.preset) for each in trials]),
         gain=gain,
     )
+
+
+def final_score(image: Working, thresholds: verdict.Thresholds, judge: Judge) -> float:
+    """Raw, as a live image would get it."""
+    found = trial(image, judge)
+    if found.look.score < thresholds.gate * thresholds.reject:
+        return found.look.score
+    return verdict.image_score(zooming.combined(found.look, found.closer, thresholds.zoom_gain, image, judge))
 
 
 def by_part(values: Array, parts: Array) -> Array:

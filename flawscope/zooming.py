@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from flawscope.arrays import Array
+from flawscope.encoding import Encoded, encode
 from flawscope.errors import EngineError
 from flawscope.presets import Preset, Zoom
 from flawscope.runtimes.engine import Engines
-from flawscope.scoring import Judge, Look, Working, encode
-from flawscope.stages import fusion, memory, tiles, zoom
+from flawscope.scoring import Judge, Look, Working
+from flawscope.stages import fusion, tiles, zoom
 from flawscope.stages.bppc import Box
 
 _UPSCALING = 4
@@ -48,9 +49,9 @@ def regions_of(look: Look, preset: Preset) -> list[Box]:
 def second_look(working: Working, regions: Sequence[Box], boxes: Array, judge: Judge) -> Closer:
     closer = []
     bank = judge.knowledge.close_memory
-    for box, stages in close_stages(working, regions, judge.preset, judge.engines):
-        distances = fusion.quietened(*memory.search(memory.descriptors(stages), bank)) if bank else None
-        logits = next((told[0] for told in judge.head(stages[None], boxes)), None)
+    for box, encoded in close_stages(working, regions, judge.preset, judge.engines):
+        distances = fusion.quietened(*judge.remembered(encoded, bank)[:2]) if bank else None
+        logits = next(iter(judge.head(encoded, boxes)), None)
         seen = fusion.fuse(distances, logits, judge.preset.zero_shot_share)
         if not np.isfinite(seen).all():
             raise EngineError("The engines gave scores that are not numbers when zooming. Try --precision fp32.")
@@ -75,30 +76,35 @@ def appearance(look: Look) -> Array:
 
 def close_stages(
     working: Working, regions: Sequence[Box], preset: Preset, engines: Engines
-) -> Iterator[tuple[Box, Array]]:
+) -> Iterator[tuple[Box, Encoded]]:
     """Boxes and their stages: each region, or with a star graph each tile that holds one."""
     if preset.star is None:
-        yield from ((box, _encoded(_magnified(working, box, preset, engines), preset, engines)) for box in regions)
+        for box in regions:
+            yield box, _encoded(_magnified(working, box, preset, engines), working, preset, engines)
         return
     for tile, held in tiles.sort_into_tiles(regions, working.tiling).items():
         inputs = {name: x[None] for name, x in vars(star_of(working, tile, held, preset, engines)).items()}
-        yield tile, engines(preset.star).run(inputs, ["fused"])[0][0]
+        yield tile, Encoded.of_grid(engines(preset.star).run(inputs, ["fused"])[0][0])
 
 
 def star_of(working: Working, tile: Box, regions: Sequence[Box], preset: Preset, engines: Engines) -> Star:
     """`regions` lie inside `tile`."""
     pixels, tile_hw = zoom.crop(working.pixels, tile, working.tiling.grid_hw), working.tiling.tile_hw
     nodes, anchors, cover = [], [], np.zeros((len(regions), *tile_hw), np.float32)
+
+    def stages(pixels: Array) -> Array:
+        return _encoded(pixels, working, preset, engines).stages()
+
     for box, covered in zip(regions, cover, strict=True):
         inside = (box[0] - tile[0], box[1] - tile[1], box[2] - tile[0], box[3] - tile[1])
-        nodes.append(zoom.node(_encoded(_magnified(working, box, preset, engines), preset, engines), inside, tile_hw))
-        anchors.append(_encoded(zoom.anchor(pixels, inside, tile_hw), preset, engines))
+        nodes.append(zoom.node(stages(_magnified(working, box, preset, engines)), inside, tile_hw))
+        anchors.append(stages(zoom.anchor(pixels, inside, tile_hw)))
         zoom.crop(covered, inside, tile_hw)[:] = 1
-    return Star(_encoded(pixels, preset, engines), np.stack(nodes), np.stack(anchors), cover)
+    return Star(stages(pixels), np.stack(nodes), np.stack(anchors), cover)
 
 
-def _encoded(pixels: Array, preset: Preset, engines: Engines) -> Array:
-    return next(encode([pixels], preset, engines))[0]
+def _encoded(pixels: Array, working: Working, preset: Preset, engines: Engines) -> Encoded:
+    return next(encode([pixels], preset, engines, working.tiling.patch_px))
 
 
 def _magnified(working: Working, box: Box, preset: Preset, engines: Engines) -> Array:

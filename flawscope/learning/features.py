@@ -15,13 +15,14 @@ import numpy as np
 
 from flawscope import cache, zooming
 from flawscope.arrays import Array
+from flawscope.encoding import encode
 from flawscope.learning.examples import Example, Examples
 from flawscope.presets import Preset, Zoom
 from flawscope.progress import track
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
-from flawscope.scoring import Working, encode
+from flawscope.scoring import Working
 from flawscope.stages import zoom
 from flawscope.stages.fusion import CELLS
 from flawscope.stages.tiles import Tiling
@@ -64,6 +65,7 @@ def _whole_numbers(stages: Array) -> Array:
 
 def cached_features(examples: Examples, preset: Preset, target: Target, folder: Path, *, star: bool) -> Features:
     engines, patch_px = memoised(target.engine), graph_card(preset.encoder).patch_px
+    preset = preset.model_copy(update={"skips_ground": False})  # The head learns from every patch's own features.
     key = cache.fingerprint(examples.key, target.graph_key(preset.encoder), preset.side_patches)
     if star:
         preset = preset.model_copy(update={"zoom": preset.zoom or Zoom()})
@@ -109,7 +111,7 @@ def _encoded(
     mask = cv2.resize(example.mask.astype(np.uint8) * 255, (CELLS * side,) * 2, interpolation=cv2.INTER_AREA)
     row = {"masks": mask, "products": np.array(example.product), "kinds": np.array(example.kind)}
     if not star or preset.zoom is None:
-        return row | {"stages": _whole_numbers(next(encode([working.pixels], preset, engines))[0])}
+        return row | {"stages": _whole_numbers(next(encode([working.pixels], preset, engines, patch_px)).stages())}
     regions = zoom.regions(_fallible_expert(mask, index), preset.zoom.regions, preset.zoom.sides)
     graph = zooming.star_of(working, (0, 0, side, side), regions, preset, engines)
     covered = graph.cover > 0

@@ -1,6 +1,5 @@
 """OpenVINO on a CPU."""
 
-import os
 import threading
 from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
@@ -16,11 +15,6 @@ from flawscope.runtimes.engine import in_batches
 
 ov = import_without_telemetry("openvino")
 
-SHAPES_KEPT_VARIABLE = "FLAWSCOPE_SHAPES_KEPT"
-_SHAPES_KEPT = 3  # Each takes about 100 MB over the encoder and the head, and inspection must stay under 1 GB.
-
-Shapes = tuple[tuple[str, tuple[int, ...]], ...]
-
 
 @cache
 def cpu_has_bf16() -> bool:
@@ -28,34 +22,19 @@ def cpu_has_bf16() -> bool:
 
 
 class OpenVinoEngine:
-    """Compiles the graph for each input shape that it meets: a fixed shape runs about a fifth faster."""
+    """Compiled once, at first use, for every shape. Fixed shapes are a seventh faster, and take 100 MB each."""
 
-    def __init__(self, graph: Path, precision: str, least_shapes: int = 1) -> None:
+    def __init__(self, graph: Path, precision: str) -> None:
         self._graph = graph
         # Around INT8 layers, the rest of the graph runs in the fastest float type that the CPU has.
         self._float_type = "bf16" if precision == "bf16" or (precision == "int8" and cpu_has_bf16()) else "f32"
-        self._requests: dict[Shapes, Any] = {}  # the least recently used first
-        kept = os.environ.get(SHAPES_KEPT_VARIABLE) or str(_SHAPES_KEPT)
-        if not kept.isdecimal() or not int(kept):
-            raise EngineError(f"{SHAPES_KEPT_VARIABLE} is {kept!r}. Set it to a positive whole number.")
-        self._kept = max(int(kept), least_shapes)
         self._lock = threading.Lock()
 
     @cached_property
-    def _model(self) -> Any:
-        """Its clones share its weights."""
-        return ov.Core().read_model(self._graph)
-
-    def _request(self, shapes: Shapes) -> Any:
-        if shapes not in self._requests and len(self._requests) == self._kept:
-            del self._requests[next(iter(self._requests))]  # before compiling, so that the two never add up
-        self._requests[shapes] = self._requests.pop(shapes, None) or self._compile(shapes)
-        return self._requests[shapes]
-
-    def _compile(self, shapes: Shapes) -> Any:
+    def _request(self) -> Any:
         core = ov.Core()
-        model = self._model.clone()
-        model.reshape({name: list(shape) for name, shape in shapes})
+        model = core.read_model(self._graph)
+        model.reshape({each.any_name: ov.PartialShape([1, *list(each.partial_shape)[1:]]) for each in model.inputs})
         # Pinned threads would all sit on the first cores, also when several processes share the machine.
         settings = {"PERFORMANCE_HINT": "LATENCY", "ENABLE_CPU_PINNING": False}
         compiled = core.compile_model(model, "CPU", {**settings, "INFERENCE_PRECISION_HINT": self._float_type})
@@ -70,6 +49,6 @@ class OpenVinoEngine:
 
     def _run_one(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
         with self._lock:
-            request = self._request(tuple((name, x.shape) for name, x in inputs.items()))
-            answer = request.infer({name: np.ascontiguousarray(x) for name, x in inputs.items()}, share_outputs=True)
+            given = {name: np.ascontiguousarray(x) for name, x in inputs.items()}
+            answer = self._request.infer(given, share_outputs=True)
             return [answer[name].copy() for name in outputs]

@@ -45,6 +45,7 @@ def profile(network: Network) -> dict[str, Span]:
     regions, points = (1, 3, 8), (3, 8, 16)
     varying: dict[str, Sequence[Shape]] = {  # each input's varying axes after the batch, in order
         "pixels": [px, px],
+        "kept": [tuple(min(patches**2, 2 * side[1] ** 2) for patches in (1, *side[1:]))],
         "stages": [side, side],
         "text": [(2, 16, 1 + MAX_DESCRIPTIONS)],
         "points": [points],
@@ -71,6 +72,8 @@ def example_inputs(network: Network) -> dict[str, Array]:
     def example(name: str, shape: Shape) -> Array:
         if name == "pixels":
             return specimen(3000, 0, flaws=2, size=shape[1]).image[None]
+        if name == "kept":
+            return np.arange(shape[1])[None]
         if name in ("token_ids", "labels"):
             return rng.integers(1, 4, shape)
         if name in ("points", "cover"):

@@ -97,8 +97,7 @@ class Target:
         if self.runtime == "openvino":
             from flawscope.runtimes.openvino import OpenVinoEngine
 
-            # SAM's decoder is small, and has a shape for each number of points.
-            return OpenVinoEngine(graph, self.precision_of(network), 4 if network.kind == "sam_decoder" else 1)
+            return OpenVinoEngine(graph, self.precision_of(network))
         if self.runtime == "tensorrt" and network.kind != "expert":  # A user's model may hold any operator.
             from flawscope.runtimes.tensorrt import TensorRtEngine
 

@@ -12,7 +12,8 @@ _ALONE, _BESIDE_MEMORY = 0.1, 0.03  # the weight of a logit
 _USUAL_LOGIT, _LOWEST, _HIGHEST = -5, -7, 2
 _RIM = 0.88  # The frame's edge cuts its outer patches differently every time, and good parts score higher there.
 _EVEN = np.float32(0.01)  # In a frame that is all one thing, no patch is ground to another.
-_GLOW_SPREAD, _GLOW, _GLOW_SHARE = 4, 1.2, 0.9  # patches; a factor; how much of it is applied
+_GLOW_SPREAD, _GLOW, _GLOW_SHARE = 5, 1.2, 0.95  # patches; a factor; how much of it is applied
+_HOLE, _HOLE_LEVEL = 9, 0.9  # patches across a cool place that is warm all round; the share of that warmth that it gets
 
 
 def probability(logits: Array) -> Array:
@@ -52,5 +53,8 @@ def quietened(distances: Array, projected: Array) -> Array:
 def filled(heat: Array, gate: float) -> Array:
     """The inside of a large, even flaw is less odd than its rim. This warms it by its surroundings, below the gate."""
     patches = cv2.resize(np.minimum(heat, gate / _GLOW), None, fx=1 / CELLS, fy=1 / CELLS, interpolation=cv2.INTER_AREA)
-    glow = cv2.resize(_GLOW * cv2.GaussianBlur(patches, (0, 0), _GLOW_SPREAD), heat.shape[::-1])
+    kernel = np.ones((_HOLE, _HOLE), np.uint8)
+    enclosed = cv2.morphologyEx(patches, cv2.MORPH_CLOSE, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
+    warmth = np.maximum(_GLOW * cv2.GaussianBlur(patches, (0, 0), _GLOW_SPREAD), _HOLE_LEVEL * enclosed)
+    glow = cv2.resize(warmth, heat.shape[::-1])
     return heat + _GLOW_SHARE * np.maximum(glow - heat, 0)

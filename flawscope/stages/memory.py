@@ -9,6 +9,7 @@ from flawscope.arrays import Array
 
 # A patch is measured against its nearest on each of several random shelves, so one lucky match counts less.
 _SHELVES = 4
+_ODD_SHARE = 0.25
 _SEARCH_WIDTH = 96  # principal components that choose the neighbour; its distance is then measured in full
 _CONTEXT = 0.3  # the weight of a patch's 3×3 surroundings, which steadies it against shifts of less than a patch
 _CHUNK = 256  # rows searched at once, so that their scores stay in the CPU's cache
@@ -21,16 +22,26 @@ class Memory:
     index: Array  # [_SEARCH_WIDTH + 1, n], see _index_of
 
 
-def descriptors(stages: Array) -> Array:
-    """[stages, rows, columns, width] features to [rows, columns, width] unit vectors."""
-    patches = stages.sum(axis=0)
-    rows, columns, width = patches.shape
-    padded = np.pad(patches, ((0, 0), (1, 1), (0, 0)), mode="edge")
-    across = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
-    around = cv2.blur(across.reshape(rows, -1), (1, 3), borderType=cv2.BORDER_REPLICATE)
-    mixed = cv2.addWeighted(patches.reshape(rows, -1), 1 - _CONTEXT, around, _CONTEXT / 3, 0).reshape(-1, width)
+@dataclass(frozen=True)
+class Match:
+    """For each of some descriptors."""
+
+    distances: Array  # the mean squared one to its neighbours, which is twice the cosine distance
+    projected: Array  # on the memory's basis
+    nearest: Array  # the mean of its neighbours
+
+
+def descriptors(tokens: Array, kept: Array, sources: Array) -> Array:
+    """[kept, width] unit vectors, from the features of the kept patches. `sources` lays those out on their grid."""
+    grid = tokens[sources]
+    rows, columns, width = grid.shape
+    # OpenCV filters few channels, so the width is folded into the rows' length, and one axis is done by hand.
+    down = cv2.blur(grid.reshape(rows, -1), (1, 3), borderType=cv2.BORDER_REPLICATE).reshape(-1, width)
+    x = kept % columns
+    around = down[kept - (x > 0)] + down[kept] + down[kept + (x < columns - 1)]
+    mixed: Array = cv2.addWeighted(tokens, 1 - _CONTEXT, around, _CONTEXT / 3, 0)
     mixed /= np.sqrt(np.einsum("ij,ij->i", mixed, mixed))[:, None]
-    return mixed.reshape(rows, columns, width)
+    return mixed
 
 
 def principal_axes(candidates: Array) -> Array:
@@ -55,13 +66,18 @@ def remember(candidates: Array, basis: Array, cells: Array) -> Memory:
     return Memory(bank, basis, _index_of(bank @ basis))
 
 
-def search(grid: Array, memory: Memory) -> tuple[Array, Array]:
-    """Each descriptor's mean squared distance to its neighbours (twice the cosine distance), and its projection."""
-    queries = grid.reshape(-1, grid.shape[-1])
-    projected = queries @ memory.basis
-    neighbours = _nearest(projected, memory.index, _SHELVES)
-    cosines = sum(np.einsum("ij,ij->i", queries, memory.bank[shelf]) for shelf in neighbours.T) / _SHELVES
-    return np.maximum(2 - 2 * cosines, 0).reshape(grid.shape[:-1]), projected.reshape(*grid.shape[:-1], -1)
+def search(queries: Array, memory: Memory) -> Match:
+    """Most patches are plainly known, and one shelf shows that. Only the others are looked for on every shelf."""
+    projected, length = queries @ memory.basis, len(memory.bank) // _SHELVES
+    nearest = memory.bank[_nearest(projected, memory.index[:, :length])[:, 0]]
+    cosines = np.einsum("ij,ij->i", queries, nearest)
+    odd = np.argsort(cosines, kind="stable")[: 1 + int(_ODD_SHARE * len(queries))]
+    total = nearest[odd]
+    for shelf in _nearest(projected[odd], memory.index[:, length:], _SHELVES - 1).T:
+        total += memory.bank[length + shelf]
+    nearest[odd] = total / _SHELVES
+    cosines[odd] = np.einsum("ij,ij->i", queries[odd], total) / _SHELVES
+    return Match(np.maximum(2 - 2 * cosines, 0), projected, nearest)
 
 
 def _index_of(points: Array) -> Array:

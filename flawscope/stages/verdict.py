@@ -15,7 +15,7 @@ _TOP_CELLS = 24  # a patch and a half: a fixed number, so that more tiles do not
 _PRIOR_SPREAD, _PRIOR_PARTS = 0.2, 16
 _LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
 _REJECT_OVER_REVIEW, _HEADROOM = 1.25, 1.1
-SUSPICIOUS = 0.3  # the share of good parts that reach the gate
+SUSPICIOUS = 0.18  # the share of good parts that reach the gate
 
 
 @dataclass(frozen=True)

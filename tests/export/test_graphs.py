@@ -8,6 +8,7 @@ from onnx import numpy_helper
 
 from flawscope import EngineError, ImageError
 from flawscope.export.graph import Exportable, relative_error, write_checked
+from flawscope.export.samples import as_inputs
 from flawscope.generated import specimen
 from flawscope.networks import Signature, Tensor
 from flawscope.presets import PRESETS
@@ -66,7 +67,7 @@ def test_most_of_the_encoders_multiplications_are_in_int8():
 def test_with_activations_that_really_round_to_fp16_the_encoder_neither_overflows_nor_strays():
     from onnx.reference import ReferenceEvaluator  # It computes in NumPy's float16, which no CPU runtime is bound to.
 
-    pixels = {"pixels": specimen(1, 0, flaws=2, size=448).image[None, 200:256, 200:256]}
+    pixels = as_inputs(specimen(1, 0, flaws=2, size=448).image[None, 200:256, 200:256], 14)
     model = onnx.load(graph_file(ENCODER, "fp16"))
     values = ReferenceEvaluator(model).run(None, pixels, intermediate=True)
     types = {
@@ -82,7 +83,7 @@ def test_int8_is_calibrated_on_the_users_own_images(tmp_path):
     for serial in range(12):
         write(tmp_path / f"{serial}.png", plate(serial))
     own, usual = choose("onnxruntime", "int8", tmp_path), choose("onnxruntime", "int8")
-    pixels = {"pixels": np.dstack([plate(50)[:336, :448]] * 3)[None]}
+    pixels = as_inputs(np.dstack([plate(50)[:336, :448]] * 3)[None], 14)
     ours, theirs, wide = (
         each.engine(ENCODER).run(pixels, ["stages"])[0] for each in (own, usual, choose("onnxruntime"))
     )

@@ -19,7 +19,11 @@ def on_gpu(runtime, *figures):
 
 def features(runtime, precision):
     pixels = np.stack([np.dstack([plate(serial)[:224, :280]] * 3) for serial in range(2)])
-    return choose(runtime, precision).engine(ENCODER).run({"pixels": pixels}, ["stages"])[0]
+    return (
+        choose(runtime, precision)
+        .engine(ENCODER)
+        .run({"pixels": pixels, "kept": np.array([range(300), range(20, 320)])}, ["stages"])[0]
+    )
 
 
 @pytest.mark.parametrize(
