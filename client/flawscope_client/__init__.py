@@ -2,17 +2,24 @@
 
 from flawscope_client.client import AsyncClient, Client
 from flawscope_client.errors import (
+    AccessError,
+    BusyError,
     ClientError,
     ImageError,
     ServerError,
+    SourceError,
     TimedOutError,
     UnavailableError,
     UnknownRecipeError,
 )
+from flawscope_client.folders import watch
 from flawscope_client.result import Defect, Page, Result
+from flawscope_client.streams import frames
 
 __all__ = [
+    "AccessError",
     "AsyncClient",
+    "BusyError",
     "Client",
     "ClientError",
     "Defect",
@@ -20,7 +27,10 @@ __all__ = [
     "Page",
     "Result",
     "ServerError",
+    "SourceError",
     "TimedOutError",
     "UnavailableError",
     "UnknownRecipeError",
+    "frames",
+    "watch",
 ]

@@ -2,21 +2,66 @@
 
 import argparse
 import json
+import math
 import sys
 import traceback
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+from flawscope_client import folders, streams
 from flawscope_client.client import TIMEOUT, Client
 from flawscope_client.errors import ClientError
+from flawscope_client.result import Result
 
 _STATUS = {"pass": 0, "review": 1, "reject": 1, "error": 2}
 
 
-def _inspect(client: Client, image: str, recipe: str) -> dict[str, Any]:
-    try:
-        return {"image": image, **client.inspect(image, recipe).summary()}
-    except ClientError as error:
-        return {"image": image, "verdict": "error", "score": None, "defects": [], "error": str(error), "recipe": recipe}
+def _parsed() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description="Inspect images on a Flawscope server.",
+        epilog="Exit status: 0 all passed, 1 some did not, 2 an error.",
+    )
+    parser.add_argument("address", help="the server's gRPC address, as host:port; or several, with commas")
+    parser.add_argument("recipe", help='"bottle" for the server\'s bottle.recipe')
+    parser.add_argument("images", nargs="*", help="image files")
+    parser.add_argument("--watch", metavar="FOLDER", help="inspect every file that is or comes there, until Ctrl-C")
+    parser.add_argument("--stream", metavar="SOURCE", help="a video file, a camera's number or a URL")
+    parser.add_argument("--part-id", help="for the server's records (default: the file's stem, or the frame's number)")
+    parser.add_argument("--json", action="store_true", help="print JSON lines")
+    parser.add_argument("--timeout", type=float, default=TIMEOUT, help="seconds for each image (default: %(default)s)")
+    parser.add_argument("--token-file", type=Path, help="holds the server's token; it is sent over TLS")
+    parser.add_argument("--ca-file", help="the certificate to trust (default: the public authorities)")
+    args = parser.parse_intermixed_args()
+    if not 0 < args.timeout < math.inf:
+        parser.error("--timeout must be a positive number of seconds")
+    if sum(map(bool, (args.images, args.watch, args.stream))) != 1:
+        parser.error("give image files, or --watch, or --stream")
+    if args.part_id and not args.images:
+        parser.error("--part-id goes with image files")
+    return args
+
+
+def _outcomes(client: Client, args: argparse.Namespace) -> Iterator[tuple[str, Result | ClientError]]:
+    if args.watch:
+        yield from ((str(path), outcome) for path, outcome in folders.watch(client, args.watch, args.recipe))
+        return
+    parts: Iterator[tuple[str, Any, str]] = ((name, name, args.part_id or Path(name).stem) for name in args.images)
+    if args.stream:
+        parts = (
+            (f"{streams.name_of(args.stream)}#{n}", frame, f"frame {n}") for n, frame in streams.frames(args.stream)
+        )
+    for name, image, part_id in parts:
+        try:
+            yield name, client.inspect(image, args.recipe, part_id=part_id)
+        except ClientError as error:
+            yield name, error
+
+
+def _line(outcome: Result | ClientError, recipe: str) -> dict[str, Any]:
+    if isinstance(outcome, Result):
+        return outcome.summary()
+    return {"verdict": "error", "score": None, "defects": [], "error": str(outcome), "recipe": recipe}
 
 
 def _for_people(line: dict[str, Any]) -> str:
@@ -26,25 +71,19 @@ def _for_people(line: dict[str, Any]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description="Inspect images on a Flawscope server.",
-        epilog="Exit status: 0 all passed, 1 some did not, 2 an error.",
-    )
-    parser.add_argument("address", help="the server's gRPC address, as host:port")
-    parser.add_argument("recipe", help='"bottle" for the server\'s bottle.recipe')
-    parser.add_argument("images", nargs="+", help="image files")
-    parser.add_argument("--json", action="store_true", help="print JSON lines")
-    parser.add_argument("--timeout", type=float, default=TIMEOUT, help="seconds for each image (default: %(default)s)")
-    args = parser.parse_args()
-    if not 0 < args.timeout < float("inf"):
-        parser.error("--timeout must be a positive number of seconds")
-    status = 0
+    args, status = _parsed(), 0
     try:
-        with Client(args.address, args.timeout) as client:
-            for image in args.images:
-                line = _inspect(client, image, args.recipe)
-                print(json.dumps(line) if args.json else _for_people(line), flush=True)
+        token = args.token_file and args.token_file.read_text("utf-8-sig").strip()
+        with Client(args.address, args.timeout, token=token, ca_file=args.ca_file) as client:
+            for name, outcome in _outcomes(client, args):
+                line = {"image": name, **_line(outcome, args.recipe)}
                 status = max(status, _STATUS[line["verdict"]])
+                print(json.dumps(line) if args.json else _for_people(line), flush=True)
+    except KeyboardInterrupt:
+        status = 2 if args.images else status  # Files were left, and must not look as if they had passed.
+    except (ClientError, OSError, ValueError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        status = 2
     except Exception:  # Python's own status would be 1, which means that a part did not pass.
         traceback.print_exc()
         status = 2

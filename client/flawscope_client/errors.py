@@ -17,9 +17,24 @@ class UnavailableError(ClientError, ConnectionError):
     """The server cannot be reached, or is not ready."""
 
 
+class BusyError(UnavailableError):
+    """The server's queue is full."""
+
+
+class AccessError(ClientError, PermissionError):
+    """The server did not accept the token."""
+
+
+class SourceError(ClientError, OSError):
+    """A watched folder or a stream cannot be read."""
+
+
 class TimedOutError(ClientError, TimeoutError):
     """No answer came within the timeout."""
 
 
 class ServerError(ClientError, RuntimeError):
     """The server failed on this request."""
+
+
+SERVERS_FAULT = (UnavailableError, TimedOutError, ServerError)  # Another server may well answer.

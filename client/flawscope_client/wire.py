@@ -18,7 +18,12 @@ from flawscope_client.result import Result, from_report
 
 Image = str | os.PathLike[str] | bytes | NDArray[Any]
 
-_MAX_BYTES = 2**31 - 2**10
+_MAX_BYTES = 2**30  # the server's limit
+_KINDS = {
+    "INVALID_ARGUMENT": errors.ImageError,
+    "NOT_FOUND": errors.UnknownRecipeError,
+    "UNAUTHENTICATED": errors.AccessError,
+}
 CHANNEL_OPTIONS = [
     ("grpc.max_send_message_length", 2**31 - 1),
     ("grpc.max_receive_message_length", 2**31 - 1),
@@ -27,13 +32,19 @@ CHANNEL_OPTIONS = [
 ]
 
 
-def request(image: Image, recipe: str) -> list[InferInput]:
-    inputs = []
-    for name, value in (("RECIPE", recipe.encode(errors="replace")), ("IMAGE", _encoded(image))):
-        if len(value) > _MAX_BYTES:
-            raise errors.ImageError(f"The image has {len(value):,} bytes, and gRPC carries 2 GB. Send it in pieces.")
-        inputs.append(InferInput(name, [1], "BYTES").set_data_from_numpy(np.array([value], dtype=object)))
-    return inputs
+def request(image: Image, recipe: str, part_id: str | None) -> list[InferInput]:
+    values = {"RECIPE": recipe.encode(errors="replace"), "IMAGE": _encoded(image)}
+    _require_size(len(values["IMAGE"]))
+    if part_id is not None:
+        values["PART_ID"] = str(part_id).encode(errors="backslashreplace")
+    return [
+        InferInput(name, [1], "BYTES").set_data_from_numpy(np.array([x], dtype=object)) for name, x in values.items()
+    ]
+
+
+def _require_size(size: int) -> None:
+    if size > _MAX_BYTES:
+        raise errors.ImageError(f"The image has {size:,} bytes, and the limit is {_MAX_BYTES:,}. Send it in pieces.")
 
 
 def result(answer: Any) -> Result:
@@ -48,12 +59,13 @@ def typed_errors(address: str, timeout: float) -> Iterator[None]:
     except InferenceServerException as error:
         status = str(error.status()).removeprefix("StatusCode.")
         message = re.sub(r"^in ensemble '[\w-]+', ", "", error.message())
-        if status == "DEADLINE_EXCEEDED":
-            raise errors.TimedOutError(f"{address} gave no answer in {timeout:g} s. Check its load.") from None
+        if status == "DEADLINE_EXCEEDED" or (status == "UNAVAILABLE" and "timeout expired" in message):
+            raise errors.TimedOutError(f"{address} gave no answer in {timeout:.3g} s. Check its load.") from None
+        if status == "RESOURCE_EXHAUSTED" or (status == "UNAVAILABLE" and "maximum queue size" in message):
+            raise errors.BusyError(f"{address} has a full queue. Send fewer at a time, or add a server.") from None
         if status == "UNAVAILABLE":
             raise errors.UnavailableError(f"{address} is unavailable ({message}). Is `flawscope serve` up?") from None
-        kinds = {"INVALID_ARGUMENT": errors.ImageError, "NOT_FOUND": errors.UnknownRecipeError}
-        raise kinds.get(status, errors.ServerError)(message) from None
+        raise _KINDS.get(status, errors.ServerError)(message) from None
 
 
 def _encoded(image: Image) -> bytes:
@@ -64,6 +76,7 @@ def _encoded(image: Image) -> bytes:
     if not isinstance(image, str | os.PathLike):
         raise errors.ImageError(f"The image is a {type(image).__name__}. Pass a path, encoded bytes or a NumPy array.")
     try:
+        _require_size(Path(image).stat().st_size)
         return Path(image).read_bytes()
     except OSError as error:
         raise errors.ImageError(f"{image} cannot be read: {error.strerror}. Check the path.") from None
