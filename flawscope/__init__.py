@@ -10,6 +10,7 @@ from flawscope.errors import (
     FlawscopeError,
     ImageError,
     RecipeError,
+    RecordsError,
     ServerError,
 )
 
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from flawscope.inspector import Inspector
     from flawscope.recipe import Recipe
     from flawscope.result import Defect, Result
+    from flawscope.teaching import teach
 
 __all__ = [
     "DatasetError",
@@ -30,10 +32,12 @@ __all__ = [
     "Inspector",
     "Recipe",
     "RecipeError",
+    "RecordsError",
     "Result",
     "ServerError",
     "enroll",
     "evaluate",
+    "teach",
 ]
 
 # Imported on first use, so that `flawscope --help` need not wait for NumPy and OpenCV.
@@ -44,6 +48,7 @@ _HOMES = {
     "Result": "result",
     "enroll": "enrolment",
     "evaluate": "evaluation.protocol",
+    "teach": "teaching",
 }
 
 

@@ -1,6 +1,7 @@
 """Inspecting many files, where one that cannot be inspected does not stop the rest."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from flawscope.errors import ImageError
 from flawscope.images import read_pages
 from flawscope.inspector import Inspector
 from flawscope.progress import track
-from flawscope.result import Result
+from flawscope.result import Result, failure
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,17 @@ class Outcome:
 
 def inspect_files(inspector: Inspector, paths: Sequence[Path], description: str = "Inspecting") -> Iterator[Outcome]:
     made_by = inspector.calibration.facts.made_by()
-    for path in track(paths, description):
-        try:
-            pages = read_pages(path, path.name)
-            result = inspector.inspect_pages(pages, path.name)
-        except ImageError as error:
-            failed: dict[str, Any] = {"verdict": "error", "score": None, "defects": [], "error": str(error)}
-            yield Outcome(path, {"image": str(path), **failed, **made_by})
-        else:
-            yield Outcome(path, {"image": str(path), **result.summary()}, result, pages[result.page - 1])
+    with ThreadPoolExecutor(1) as decoder:  # The next file is read while this one is inspected.
+        ahead = (decoder.submit(read_pages, path, path.name) for path in paths)
+        upcoming = next(ahead, None)
+        for path in track(paths, description):
+            assert upcoming
+            try:
+                upcoming.exception()  # waits, so that at most two files are in memory
+                decoded, upcoming = upcoming, next(ahead, None)
+                pages = decoded.result()
+                result = inspector.inspect_pages(pages, path.name)
+            except ImageError as error:
+                yield Outcome(path, {"image": str(path), **failure(error, made_by)})
+            else:
+                yield Outcome(path, {"image": str(path), **result.summary()}, result, pages[result.page - 1])

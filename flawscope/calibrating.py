@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from flawscope import cache, fallback, heads, presets, remembering, texts, trials
+from flawscope import cache, fallback, heads, lessons, presets, remembering, texts, trials
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration, Facts, method_key
 from flawscope.errors import RecipeError
@@ -21,15 +21,18 @@ from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
 from flawscope.scoring import Judge, Working
-from flawscope.stages import frames, verdict
+from flawscope.stages import exposure, frames, verdict
 from flawscope.stages.views import Variation
 
 
 def calibration_folder(recipe: Recipe, target: Target) -> Path:
     """Where the calibration of this recipe for this target is, after deriving it if need be."""
-    preset = preset_of(recipe)
-    key = f"{recipe.revision}-{method_key(preset, target)}"
-    return cache.entry("calibrations", key, lambda at: derive(recipe, preset, target, memoised(target.engine)).save(at))
+    engines = memoised(target.engine)
+    return cache.built(place_of(recipe, target), lambda at: derive(recipe, preset_of(recipe), target, engines).save(at))
+
+
+def place_of(recipe: Recipe, target: Target) -> Path:
+    return cache.root() / "calibrations" / f"{recipe.revision}-{method_key(preset_of(recipe), target)}"
 
 
 def preset_of(recipe: Recipe, *, needs_head: bool = True) -> Preset:
@@ -40,7 +43,7 @@ def preset_of(recipe: Recipe, *, needs_head: bool = True) -> Preset:
         sources["head"] = str(folder / "head.safetensors")
     preset = presets.resolve(recipe.settings.preset, sources)
     head_network = preset.head if preset.head and preset.head.source else None
-    if needs_head and head_network is None and not recipe.references:
+    if needs_head and head_network is None and not recipe.good_images:
         raise heads.untrained(preset)
     fuses = head_network is not None and heads.read_card(Path(head_network.source)).star
     fuses &= sources.get("star") != presets.OFF
@@ -68,7 +71,7 @@ def _with_fitting_head(preset: Preset, recipe: Recipe) -> Preset:
     card = heads.read_card(Path(preset.head.source))
     if card.encoder_digest == graph_card(preset.encoder).digest and card.text_digest == graph_card(preset.text).digest:
         return preset
-    if recipe.head or not recipe.references:
+    if recipe.head or not recipe.good_images:
         raise heads.untrained(preset)
     return preset.model_copy(update={"head": None})
 
@@ -77,17 +80,18 @@ def _pixels(reference: Reference) -> Array:
     return read_pages(reference.png, reference.name)[0]
 
 
-class _GoodImages(Sequence[Working]):
+class _Decoded(Sequence[Working]):
     """Decoded when they are asked for, since hundreds of frames do not fit in memory."""
 
-    def __init__(self, recipe: Recipe, camera: frames.Camera, preset: Preset, patch_px: int) -> None:
+    def __init__(self, stored: Sequence[Reference], camera: frames.Camera, preset: Preset, recipe: str) -> None:
+        patch_px = graph_card(preset.encoder).patch_px
+
         @lru_cache(maxsize=2)
         def working(index: int) -> Working:
-            reference = recipe.references[index]
-            frame = frames.to_8_bit(_pixels(reference), camera, reference.name, recipe.name)
+            frame = frames.to_8_bit(_pixels(stored[index]), camera, stored[index].name, recipe)
             return Working.of(frame, camera, preset, patch_px)
 
-        self._working, self._count = working, len(recipe.references)
+        self._working, self._count = working, len(stored)
 
     def __len__(self) -> int:
         return self._count
@@ -104,35 +108,49 @@ def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> 
     said, knowledge = texts.knowledge(recipe.name, settings.descriptions, preset, target)
     if recipe.ignored:
         knowledge = replace(knowledge, ignored=read_pages(recipe.ignored, "The ignore mask")[0])
-    judge, patch_px = Judge(knowledge, preset, engines), graph_card(preset.encoder).patch_px
-    camera = frames.learn_camera([frames.Frame.of(_pixels(reference)) for reference in recipe.references])
-    parts, odd, variation, found = np.zeros(0, int), np.zeros(0, bool), Variation(), None
-    images = _GoodImages(recipe, camera, preset, patch_px)
+    judge = Judge(knowledge, preset, engines)
+    camera = frames.learn_camera([frames.Frame.of(_pixels(each)) for each in recipe.references or recipe.good_images])
+    images = _Decoded(recipe.good_images, camera, preset, recipe.name)
+    taught = np.arange(len(images)) >= len(recipe.references)
+    parts, odd, good, found = np.zeros(0, int), np.zeros(len(images), bool), None, None
     if images:
-        good = remembering.study(images, judge)
-        parts, variation, odd = good.parts, good.variation, np.zeros(len(images), bool)
+        good = remembering.study(images, judge, int(taught.sum()))
+        parts = good.parts
         if parts.any():
             found = trials.scores(trials.left_out(images, good, judge), judge)
-            odd = np.isin(parts, verdict.odd_ones(trials.by_part(found.second, parts).tolist()))
-        knowledge = good.taught(knowledge, odd)
-    usable, rate = len(set(parts[~odd].tolist())), settings.false_reject_rate
-    if found and usable >= verdict.MIN_PARTS:
-        thresholds = trials.thresholds(found, parts, ~odd, rate, verdict.GOOD_IMAGES)
+            odd = np.isin(
+                parts, np.setdiff1d(verdict.odd_ones(trials.by_part(found.second, parts).tolist()), parts[taught])
+            )
+        judge = replace(judge, knowledge=good.taught(knowledge, odd))
+    # Lessons were chosen for their high scores, so they say little of the usual part.
+    used = ~odd & ~taught if len(set(parts[~odd & ~taught].tolist())) >= verdict.MIN_PARTS else ~odd
+    variation, rate = good.variation if good else Variation(), settings.false_reject_rate
+    if found and len(set(parts[used].tolist())) >= verdict.MIN_PARTS:
+        thresholds = trials.thresholds(found, parts, used, rate, verdict.GOOD_IMAGES)
     else:
-        roughness = fallback.roughness(images, variation, replace(judge, knowledge=knowledge)) if usable else None
-        generated = fallback.scores(usable, roughness, preset, target, engines)
+        roughness = fallback.roughness(images, variation, judge) if images else None
+        generated = fallback.scores(len(set(parts[used].tolist())), roughness, preset, target)
         each = np.arange(len(generated.first))
         thresholds = trials.thresholds(generated, each, each >= 0, rate, verdict.GENERATED_PARTS)
         if found:
-            thresholds = verdict.passing(thresholds, float(np.median(found.second[~odd])))
+            thresholds = verdict.passing(thresholds, float(np.median(found.second[used])))
+    for index in np.flatnonzero(taught).tolist():
+        thresholds = verdict.passing(thresholds, trials.final_score(images[index], thresholds, judge))
+    if good:
+        flawed = [lesson for lesson in recipe.lessons if lesson.defective]
+        masks = (read_pages(each.mask, each.name)[0] if each.mask else None for each in flawed)
+        decoded = _Decoded(flawed, camera, preset, recipe.name)
+        filters = lessons.filters(zip(decoded, masks, strict=True), good, judge, thresholds.review * thresholds.reject)
+        knowledge = replace(judge.knowledge, filters=filters)
     scores = found.final(thresholds.gate * thresholds.reject) if found else np.zeros(len(parts))
     facts = Facts(
         settings=settings,
         revision=recipe.revision,
         preset=preset,
-        patch_px=patch_px,
+        patch_px=graph_card(preset.encoder).patch_px,
         target=target,
         camera=camera,
+        exposure=exposure.learn([good.exposures[i] for i in np.flatnonzero(~odd)]) if good else None,
         thresholds=thresholds,
         descriptions=tuple(said),
         variation=variation,
@@ -146,5 +164,5 @@ def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> 
 def _require_expert(settings: Settings, preset: Preset, recipe: Recipe) -> None:
     if settings.expert == "head" and preset.head is None:
         raise heads.untrained(preset)
-    if settings.expert == "memory" and not recipe.references:
+    if settings.expert == "memory" and not recipe.good_images:
         raise RecipeError("The memory cannot be the expert without good images. Enroll some, or use --expert head.")

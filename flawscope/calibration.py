@@ -14,6 +14,7 @@ from flawscope.recipe import Settings
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.target import Target
 from flawscope.scoring import Judge, Knowledge, Working
+from flawscope.stages.exposure import Limits
 from flawscope.stages.frames import Camera
 from flawscope.stages.layout import Layout
 from flawscope.stages.memory import Memory
@@ -22,7 +23,7 @@ from flawscope.stages.views import Variation
 
 _FACTS = "calibration.json"
 _PARTS = {"memory": Memory, "close_memory": Memory, "layout": Layout}
-_CODE = "calibrating calibration descriptions fallback remembering scoring texts trials zooming"
+_CODE = "calibrating calibration descriptions encoding fallback lessons remembering scoring texts trials zooming"
 
 
 def method_key(preset: Preset, target: Target) -> str:
@@ -42,6 +43,7 @@ class Facts(BaseModel):
     patch_px: int
     target: Target
     camera: Camera
+    exposure: Limits | None  # without good images
     thresholds: Thresholds
     descriptions: tuple[str, ...]  # of the abnormal prompts, in order
     variation: Variation

@@ -16,7 +16,7 @@ from flawscope import descriptions as description_files
 from flawscope.calibrating import calibration_folder
 from flawscope.calibration import Calibration, Facts
 from flawscope.errors import EnrolmentWarning, ImageError, RecipeError
-from flawscope.images import Image, encode_png, find_images, name_of, read_pages
+from flawscope.images import Image, encode_png, listed, name_of, printable, read_mask, read_pages
 from flawscope.progress import track
 from flawscope.recipe import Recipe, Reference, Settings, explain
 from flawscope.runtimes.target import choose
@@ -46,7 +46,7 @@ def enroll(
     An unreadable image is left out. That, and all else worth knowing, is in `recipe.notes` and is raised as an
     EnrolmentWarning. `runtime` and `precision` choose what is calibrated now; the recipe works with any.
     """
-    target, images = choose(runtime, precision), _listed(good_images)
+    target, images = choose(runtime, precision), listed(good_images)
     sources = {role: os.fspath(source) for role, source in (networks or {}).items()}
     if expert is not None and expert not in get_args(presets.OwnExpert):
         if not Path(expert).is_file():
@@ -67,9 +67,14 @@ def enroll(
         )
     except ValidationError as error:
         raise RecipeError(f"{explain(error)}.") from None
-    references, notes = _read_references(images, name) if images else ([], [])
+    read, notes = _read_references(images, name) if images else ([], [])
+    references, sizes = [reference for reference, _ in read], {frame.size_hw for _, frame in read}
     pinned = _pinned(preset, sources)
-    ignored = None if ignore is None else _ignore_mask(ignore, references)
+    ignored = None
+    if ignore is not None:
+        ignored = encode_png(
+            read_mask(ignore, name_of(ignore, "The ignore mask"), sizes.pop() if len(sizes) == 1 else None)
+        )
     recipe = Recipe(settings.model_copy(update={"networks": pinned}), tuple(references), head=head, ignored=ignored)
     facts = Calibration.load(calibration_folder(recipe, target)).facts
     notes += _remarks(facts, [reference.name for reference in references])
@@ -104,25 +109,6 @@ def _trained_head(preset: str, sources: Mapping[str, str], *, needed: bool) -> b
     return None
 
 
-def _ignore_mask(image: Image, references: Sequence[Reference]) -> bytes:
-    """A PNG that is white where the user's mask is light. Masks are saved as 0 and 1 as often as 0 and 255."""
-    name = name_of(image, "The ignore mask")
-    pixels = read_pages(
-        image.astype(np.uint8) if isinstance(image, np.ndarray) and image.dtype == bool else image, name
-    )[0]
-    shade = pixels.max(axis=2) if pixels.ndim == 3 else pixels
-    mask = shade > (int(shade.max()) + int(shade.min())) / 2
-    if not mask.any():
-        raise RecipeError(f"{name} is one even shade. Paint what to ignore white, on black, with no transparency.")
-    sizes = {read_pages(each.png, each.name)[0].shape[:2] for each in references[:16]}
-    if len(sizes) == 1 and not frames.same_shape(mask.shape, size_hw := sizes.pop()):
-        raise RecipeError(
-            f"{name} is {mask.shape[1]}×{mask.shape[0]}, but the good images are {size_hw[1]}×{size_hw[0]}. "
-            "Paint the mask over one of them."
-        )
-    return encode_png(mask.astype(np.uint8) * 255)
-
-
 def _own_descriptions(given: str | os.PathLike[str] | Sequence[str], product: str) -> list[str]:
     if not isinstance(given, str | os.PathLike):
         return list(given)
@@ -135,27 +121,15 @@ def _own_descriptions(given: str | os.PathLike[str] | Sequence[str], product: st
     return found
 
 
-def _listed(given: Iterable[Image] | Image) -> list[Image]:
-    one_array = isinstance(given, np.ndarray) and (given.ndim == 2 or (given.ndim == 3 and given.shape[2] <= 4))
-    items: list[Image] = [given] if one_array or isinstance(given, str | os.PathLike | bytes) else list(given)  # type: ignore[list-item]
-    images: list[Image] = []
-    for item in items:
-        found = find_images([item]) if isinstance(item, str | os.PathLike) else [item]
-        if not found:
-            raise RecipeError(f"{item!s} holds no image files. Name a folder of good images.")
-        images += found
-    return images
-
-
-def _read_references(images: Sequence[Image], recipe: str) -> tuple[list[Reference], list[str]]:
+def _read_references(images: Sequence[Image], recipe: str) -> tuple[list[tuple[Reference, frames.Frame]], list[str]]:
     read: list[tuple[Reference, frames.Frame]] = []
     notes: list[str] = []
     for index, image in enumerate(track(images, "Reading good images")):
-        name = name_of(image, f"Image {index + 1}").encode(errors="backslashreplace").decode()  # Linux names are bytes
+        name = printable(name_of(image, f"Image {index + 1}"))
         try:
             pages = read_pages(image, name)
         except ImageError as error:
-            notes.append(f"Left out: {error}".encode(errors="backslashreplace").decode())
+            notes.append(printable(f"Left out: {error}"))
             continue
         for number, page in enumerate(pages, 1):
             called = name if len(pages) == 1 else f"{name} (page {number})"
@@ -164,7 +138,7 @@ def _read_references(images: Sequence[Image], recipe: str) -> tuple[list[Referen
         camera = frames.learn_camera([frame for _, frame in read])
         misfits = [reference for reference, frame in read if not frames.depth_fits(frame, camera)]
         if not misfits:
-            return [reference for reference, _ in read], notes + _odd_sizes(read)
+            return read, notes + _odd_sizes(read)
         notes += [f"Left out: {each.name} has another bit depth than the rest. Save all alike." for each in misfits]
         read = [pair for pair in read if pair[0] not in misfits]
     raise RecipeError(" ".join([f'No good image could be used for "{recipe}".', *notes[:3]]))

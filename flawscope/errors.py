@@ -25,5 +25,13 @@ class ServerError(FlawscopeError, RuntimeError):
     """Triton cannot be started, or has stopped."""
 
 
+class UnavailableError(ServerError):
+    """The server cannot take this request now. Another one may."""
+
+
+class RecordsError(FlawscopeError, RuntimeError):
+    """The log of inspections cannot be written or read."""
+
+
 class EnrolmentWarning(UserWarning):
     """Enrolment succeeded, but has something to say about the good images."""

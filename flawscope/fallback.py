@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import cache as memoised
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from flawscope import cache, remembering, texts, trials
 from flawscope.calibration import method_key
 from flawscope.presets import Preset
 from flawscope.progress import track
-from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
 from flawscope.scoring import Judge, Working, find_boxes, first_look
@@ -35,12 +35,12 @@ def roughness(images: Sequence[Working], variation: views.Variation, judge: Judg
     return max(float(np.mean(scores)), 1e-6)
 
 
-def scores(shots: int, rough: float | None, preset: Preset, target: Target, engines: Engines) -> trials.Scores:
-    """Of good generated parts, each judged against `shots` others by these very engines, as if they were as rough."""
+def scores(shots: int, rough: float | None, preset: Preset, target: Target) -> trials.Scores:
+    """Of good generated parts, each judged against `shots` others on this target, as if they were as rough."""
     # A user's expert knows the user's product, and nothing of these.
     preset = preset.model_copy(update={"sam": None, "expert": None, "min_defect_px": None})
     key = cache.fingerprint(shots, method_key(preset, target), cache.code_digest("flawscope.generated:*.py"))
-    folder = cache.entry("generated-scores", key, partial(_write, shots, preset, target, engines))
+    folder = cache.entry("generated-scores", key, partial(_write, shots, preset, target))
     with np.load(folder / "scores.npz") as stored:
         scale = (rough / stored["roughness"]) ** _ROUGHNESS_POWER if rough else 1
         return trials.Scores(
@@ -48,10 +48,10 @@ def scores(shots: int, rough: float | None, preset: Preset, target: Target, engi
         )
 
 
-def _write(shots: int, preset: Preset, target: Target, engines: Engines, folder: Path) -> None:
+def _write(shots: int, preset: Preset, target: Target, folder: Path) -> None:
     from flawscope.generated import specimen
 
-    plain = Judge(texts.knowledge("part", [], preset, target)[1], preset, engines)
+    plain = Judge(texts.knowledge("part", [], preset, target)[1], preset, memoised(target.engine))
     patch_px, camera = graph_card(preset.encoder).patch_px, frames.learn_camera([])
     products, each, wear = _FEW_SHOT if shots else _ZERO_SHOT
     tried, rough = [], []

@@ -18,7 +18,7 @@ class Finding:
     anomaly_map: Array  # on the scale of the score; but raw and unscreened while there are regions to zoom on
     # The rest is only for a page that is suspicious, or does not pass.
     regions: Array | None = None  # [n, 4] boxes in patches, until the second look
-    missing: Array | None = None  # the layout's share of the map, likewise
+    missing: Array | None = None  # the share of the map that zoom leaves alone, likewise
     kinds: Array | None = None  # [rows, columns, descriptions]
     frame: Array | None = None  # uint8, until SAM has encoded it
     boxes: Array | None = None  # the detector's, in fractions of the image

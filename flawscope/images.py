@@ -2,7 +2,8 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -10,11 +11,13 @@ import numpy as np
 import PIL.Image
 
 from flawscope.arrays import Array
-from flawscope.errors import ImageError
+from flawscope.errors import ImageError, RecipeError
+from flawscope.stages.frames import same_shape
 
 Image = str | os.PathLike[str] | bytes | Array
 
 MAX_PIXELS = 160_000_000  # over all pages of one file
+MAX_BYTES = 2**30  # of one file; as many pixels take 0.96 GB as raw 16-bit RGB
 MAX_PAGES = 256
 MIN_SIDE = 16
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP", "WEBP", "PPM", "JPEG2000")
@@ -35,6 +38,19 @@ def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     for path in map(Path, paths):
         found += _images_under(path, set()) if path.is_dir() else [path]
     return found
+
+
+def listed(given: Iterable[Image] | Image) -> list[Image]:
+    """One image or several, with folders expanded."""
+    one_array = isinstance(given, np.ndarray) and (given.ndim == 2 or (given.ndim == 3 and given.shape[2] <= 4))
+    items: list[Image] = [given] if one_array or isinstance(given, str | os.PathLike | bytes) else list(given)  # type: ignore[list-item]
+    images: list[Image] = []
+    for item in items:
+        found = find_images([item]) if isinstance(item, str | os.PathLike) else [item]
+        if not found:
+            raise RecipeError(f"{item!s} holds no image files. Name images, or a folder of them.")
+        images += found
+    return images
 
 
 def _images_under(folder: Path, seen: set[Path]) -> list[Path]:
@@ -59,10 +75,33 @@ def name_of(image: Image, otherwise: str = "The image") -> str:
     return Path(image).name if isinstance(image, str | os.PathLike) else otherwise
 
 
+def printable(text: str) -> str:
+    """File names on Linux are bytes, which need not be UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def read_mask(image: Image, name: str, size_hw: Sequence[int] | None) -> Array:
+    """uint8, white where the user's mask is light. Masks are saved as 0 and 1 as often as 0 and 255."""
+    pixels = read_pages(
+        image.astype(np.uint8) if isinstance(image, np.ndarray) and image.dtype == bool else image, name
+    )[0]
+    shade = pixels.max(axis=2) if pixels.ndim == 3 else pixels
+    mask = shade > (int(shade.max()) + int(shade.min())) / 2
+    if not mask.any():
+        raise RecipeError(f"{name} is one even shade. Paint the place white, on black, with no transparency.")
+    if size_hw and not same_shape(mask.shape, size_hw):
+        raise RecipeError(
+            f"{name} is {mask.shape[1]}×{mask.shape[0]}, but the images are {size_hw[1]}×{size_hw[0]}. "
+            "Paint the mask over one of them."
+        )
+    return mask.astype(np.uint8) * 255
+
+
 def read_pages(image: Image, name: str) -> list[Array]:
     """Each page as uint8 or uint16, [height, width] grey or [height, width, 3] RGB, upright."""
     if isinstance(image, str | os.PathLike):
         try:
+            _require_size(Path(image).stat().st_size, name)
             image = Path(image).read_bytes()
         except OSError as error:
             raise ImageError(
@@ -75,7 +114,20 @@ def read_pages(image: Image, name: str) -> list[Array]:
     raise ImageError(f"{name} is a {type(image).__name__}. Pass a path, encoded bytes, or an RGB or grey NumPy array.")
 
 
+def _require_size(size: int, name: str) -> None:
+    if size > MAX_BYTES:
+        raise ImageError(f"{name} has {size:,} bytes, and the limit is {MAX_BYTES:,}. Send it in smaller pieces.")
+
+
+def suffix_of(data: bytes) -> str:
+    """For saving encoded bytes as they came."""
+    with suppress(Exception), PIL.Image.open(io.BytesIO(data), formats=_FORMATS) as header:
+        return {"JPEG": ".jpg", "MPO": ".jpg", "JPEG2000": ".jp2"}.get(str(header.format), f".{header.format}".lower())
+    return ".bin"
+
+
 def _decode(data: bytes, name: str) -> list[Array]:
+    _require_size(len(data), name)
     if not data:
         raise ImageError(f"{name} is empty (0 bytes). Check that the camera finished writing it.")
     wanted, stated = _pages_in_header(data, name)

@@ -15,11 +15,12 @@ import numpy as np
 from flawscope import segmenting, zooming
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration, Facts
+from flawscope.errors import ImageError
 from flawscope.finding import Finding
 from flawscope.result import Defect, Page, Result
 from flawscope.runtimes.engine import Engines
 from flawscope.scoring import Look, Working, find_boxes, first_look
-from flawscope.stages import frames, fusion, regions, screening, verdict
+from flawscope.stages import exposure, frames, fusion, regions, screening, verdict
 
 
 def inspect(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> Result:
@@ -40,10 +41,10 @@ def detect(
     findings = []
     for i, working in enumerate(_frames(pages, name, facts)):
         boxes = find_boxes(working, judge) if grounded is None else grounded[i]
-        look = first_look(working, boxes, judge)
+        look = first_look(working, boxes, judge, facts.thresholds.gate * facts.thresholds.reject)
         anomaly_map = look.heat / np.float32(facts.thresholds.reject)
         height, width = working.frame.shape[:2]
-        finding = Finding((height, width), verdict.image_score(anomaly_map), anomaly_map)
+        finding = Finding((height, width), look.score / facts.thresholds.reject, anomaly_map)
         if finding.score >= facts.thresholds.gate or zooming.expert_objects(look, facts.preset):
             chosen = np.array(zooming.regions_of(look, facts.preset), np.int64).reshape(-1, 4)
             finding = replace(
@@ -69,7 +70,7 @@ def _zoomed(finding: Finding, calibration: Calibration, engines: Engines) -> Fin
     facts, judge = calibration.facts, calibration.judge(engines)
     working, scale = facts.working(finding.frame), np.float32(facts.thresholds.reject)
     closer = zooming.second_look(working, list(map(tuple, finding.regions.tolist())), finding.boxes, judge)
-    look = Look(finding.anomaly_map, finding.anomaly_map, finding.missing, None, None)
+    look = Look(finding.anomaly_map, finding.anomaly_map, finding.missing)
     anomaly_map = zooming.combined(look, closer, facts.thresholds.zoom_gain, working, judge) / scale
     score = verdict.image_score(anomaly_map)
     if verdict.decide(score, facts.thresholds) == "pass":
@@ -124,9 +125,17 @@ def _frames(pages: list[Array], name: str, facts: Facts) -> Iterator[Working]:
     for number, page in enumerate(pages, 1):
         called = name if len(pages) == 1 else f"{name}, page {number},"
         frame = frames.to_8_bit(page, facts.camera, called, facts.settings.name)
-        if not facts.parts:
+        working = facts.working(frame)
+        if facts.exposure is None:
             frames.require_content(frame, called)
-        yield facts.working(frame)
+        elif fault := _camera_fault(working, facts.exposure, facts.camera):
+            raise ImageError(f"{called} {fault}")
+        yield working
+
+
+def _camera_fault(working: Working, limits: exposure.Limits, camera: frames.Camera) -> str | None:
+    enlarged = working.frame.shape[0] < 0.9 * min(camera.typical_hw[0], working.pixels.shape[0])
+    return exposure.fault(exposure.Exposure.of(working.pixels), limits, enlarged=enlarged)
 
 
 def _mm_per_px(finding: Finding, facts: Facts) -> float | None:

@@ -1,5 +1,6 @@
 """What an inspection gives. Every coordinate is in the pixels of the user's own image."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Literal
 
@@ -56,3 +57,8 @@ class Result:
         """All but the two arrays, ready for JSON."""
         plain = {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
         return plain | {name: [asdict(item) for item in plain[name]] for name in ("defects", "pages")}
+
+
+def failure(error: Exception, made_by: Mapping[str, str]) -> dict[str, Any]:
+    """What stands in a summary's place for an image that could not be inspected."""
+    return {"verdict": "error", "score": None, "defects": [], "error": str(error) or repr(error), **made_by}

@@ -14,6 +14,11 @@ settings.load_profile("seeded")
 os.environ.setdefault("FLAWSCOPE_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _records_apart(tmp_path_factory):
+    os.environ["FLAWSCOPE_RECORDS"] = str(tmp_path_factory.mktemp("records"))
+
+
 @pytest.fixture(scope="session")
 def good_folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("good")

@@ -1,11 +1,12 @@
 """Drawn parts, and running the real commands."""
 
+import http.client
 import json
 import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -50,27 +51,44 @@ def json_lines(finished):
     return [json.loads(line) for line in finished.stdout.splitlines()]
 
 
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"not within {seconds} s"
+        time.sleep(0.05)
+    return found
+
+
+def fetch(port, path):
+    """The status and the text, or 0 if nothing answers."""
+    with suppress(OSError), closing(http.client.HTTPConnection("127.0.0.1", port, timeout=10)) as connection:
+        connection.request("GET", path)
+        answer = connection.getresponse()
+        return answer.status, answer.read().decode()
+    return 0, ""
+
+
 def free_ports(count):
     with ExitStack() as held:
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 @contextmanager
-def serving(recipes, *options):
+def serving(recipes, *options, **access):
     """The real `flawscope serve` on loopback. Yields its process, with `address` and `ports` added."""
     ports = free_ports(3)
     named = [f"--{name}-port={port}" for name, port in zip(("grpc", "http", "metrics"), ports, strict=True)]
-    with started([BIN / "flawscope", "serve", recipes, *named, *options], ports) as server:
+    with started([BIN / "flawscope", "serve", recipes, *named, *options], ports, **access) as server:
         yield server
 
 
 @contextmanager
-def started(command, ports):
+def started(command, ports, **access):
     server = subprocess.Popen(command)
     server.address, server.ports = f"127.0.0.1:{ports[0]}", ports
     try:
         deadline = time.monotonic() + 600
-        with Client(server.address) as client:
+        with Client(server.address, **access) as client:
             while not client.is_ready():
                 assert server.poll() is None and time.monotonic() < deadline, "the server did not start"
                 time.sleep(0.2)

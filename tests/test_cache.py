@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -32,3 +34,24 @@ def test_a_failed_build_leaves_nothing_for_the_next():
     with pytest.raises(KeyboardInterrupt):
         cache.entry("shelf", "key", fail)
     assert [p.name for p in cache.entry("shelf", "key", lambda at: (at / "whole").touch()).iterdir()] == ["whole"]
+
+
+def test_two_processes_finish_an_entry_that_a_killed_one_began(tmp_path):
+    program = """
+import sys, time
+from flawscope import cache
+def build(folder):
+    (folder / sys.argv[1]).touch()
+    print("building", flush=True)
+    time.sleep(float(sys.argv[2]))
+print(*(path.name for path in cache.entry("shelf", "key", build).iterdir()))
+"""
+
+    def start(*arguments):
+        return subprocess.Popen([sys.executable, "-c", program, *arguments], stdout=subprocess.PIPE, text=True)
+
+    killed = start("half", "600")
+    killed.stdout.readline()
+    others = [start("whole", "0.3") for _ in range(2)]
+    killed.kill()
+    assert sorted(each.communicate()[0] for each in others) == ["building\nwhole\n", "whole\n"]

@@ -104,7 +104,10 @@ def test_labelled_folders_train_with_modules_off_too(networks, tmp_path, device)
         assert (heads.read_card(head).trained_on, heads.read_card(head).adci) == ("6 images of data", on)
     chosen = networks | {"head": head, "sam": "none", "detector": "none"}
     recipe = flawscope.enroll(map(plate, range(4)), preset="dcs", networks=chosen, precision="fp32")
-    assert flawscope.Inspector(recipe, precision="fp32").inspect(np.zeros((360, 480), np.uint8)).verdict != "pass"
+    inspector = flawscope.Inspector(recipe, precision="fp32")
+    assert inspector.inspect(plate(50)).score > inspector.inspect(plate(0)).score  # The memory knows the second.
+    with pytest.raises(flawscope.ImageError, match="black"):
+        inspector.inspect(np.zeros((360, 480), np.uint8))
 
 
 def test_the_recipe_carries_its_head_and_a_head_for_other_networks_is_refused(recipes, trained):

@@ -1,5 +1,7 @@
 import io
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -94,3 +96,23 @@ def test_folders_give_their_images_without_litter_and_survive_a_loop(tmp_path):
         write(tmp_path / name, plate(0)[:16, :16])
     (tmp_path / "sub" / "up").symlink_to(tmp_path)
     assert [str(path.relative_to(tmp_path)) for path in find_images([tmp_path])] == ["b.PNG", "phone.heic", "sub/a.png"]
+
+
+def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
+    with (tmp_path / "long.png").open("wb") as file:
+        file.truncate(2**33)
+    (tmp_path / "wide.pgm").write_bytes(b"P5 13000 13000 65535 ")
+    pages = [Image.new("1", (16, 16))] * 257
+    pages[0].save(tmp_path / "pages.tif", save_all=True, append_images=pages[1:])
+    program = """
+import pathlib, resource, psutil
+from flawscope.images import ImageError, read_pages
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**26,) * 2)
+for path in sorted(pathlib.Path().iterdir()):
+    try:
+        read_pages(path, path.name)
+    except ImageError as error:
+        print(error)
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert done.stdout.count("smaller pieces") == 3

@@ -50,9 +50,38 @@ def test_a_frame_of_another_shape_is_an_error(inspector):
         inspector.inspect(plate(50)[:, :400])
 
 
-@pytest.mark.parametrize("level", [0, 128, 255])
-def test_a_blank_frame_does_not_pass(inspector, level):
-    assert inspector.inspect(np.full((360, 480), level, np.uint8)).verdict != "pass"
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        (plate(50) // 8, "nearly black"),
+        (np.full((360, 480), 255, np.uint8), "saturated"),
+        (cv2.convertScaleAbs(plate(50), alpha=2.5), "saturated"),
+        (np.full((360, 480), 128, np.uint8), "blank"),
+        (cv2.GaussianBlur(plate(50), (0, 0), 6), "badly blurred"),
+    ],
+    ids=["dark", "white", "overexposed", "grey", "blurred"],
+)
+def test_a_failing_camera_is_an_error_that_names_it(inspector, frame, cause):
+    with pytest.raises(flawscope.ImageError, match=f"{cause}.*camera"):
+        inspector.inspect(frame)
+
+
+def test_a_brighter_softer_or_smaller_frame_is_no_fault_of_the_camera(inspector):
+    frame = plate(50, spot=True)
+    for each in (cv2.convertScaleAbs(frame, alpha=1.4), cv2.GaussianBlur(frame, (0, 0), 1), frame[::4, ::4]):
+        assert inspector.inspect(each).verdict != "pass"
+
+
+def test_a_faint_speck_on_a_smooth_face_is_not_skipped_with_the_plain_ground():
+    def smooth(serial):
+        face = np.random.default_rng(serial).normal(200, 0.7, (448, 448)).round().astype(np.uint8)
+        return cv2.rectangle(face, (0, 0), (30 + serial, 448), 10, cv2.FILLED)
+
+    inspector = flawscope.Inspector(flawscope.enroll(map(smooth, range(4)), networks={"sam": "none"}))
+    assert inspector.inspect(smooth(2)).verdict == "pass"
+    # In the one patch of its square that would not be seen.
+    found = inspector.inspect(cv2.circle(smooth(2), (245, 245), 4, 188, cv2.FILLED))
+    assert found.defects[0].centre == pytest.approx((245, 245), abs=10)
 
 
 def test_a_score_that_is_not_a_number_is_an_error(inspector):

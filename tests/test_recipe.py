@@ -1,26 +1,34 @@
 import json
+import subprocess
+import sys
+import tracemalloc
 import zipfile
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from helpers import plate
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flawscope import Inspector, Recipe, RecipeError
 from flawscope.images import encode_png, read_pages
-from flawscope.recipe import Reference, Settings
+from flawscope.recipe import Lesson, Reference, Settings
 
 SETTINGS = Settings(name="plate", preset="fast", false_reject_rate=0.05)
-SMALL = Recipe(SETTINGS, (Reference("a.png", encode_png(plate(0)[:16, :16])),))
+PNG = encode_png(plate(0)[:16, :16])
+SMALL = Recipe(SETTINGS, (Reference("a.png", PNG),), lessons=(Lesson("b.png", PNG, True, PNG),))
 
 
 @given(st.text(min_size=1, max_size=50), st.sampled_from([np.uint8, np.uint16]), st.sampled_from([(), (3,)]))
 def test_a_saved_recipe_comes_back_whole(tmp_path_factory, name, dtype, channels):
     pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (20, 17, *channels), dtype)
     recipe = Recipe(SETTINGS.model_copy(update={"name": name}), (Reference(name, encode_png(pixels)),), (name,))
+    lessons = (Lesson(name, PNG, False), Lesson(name, PNG, True, PNG), Lesson(name, PNG, True))
+    recipe = replace(recipe, lessons=lessons[: len(name) % 4])
     path = tmp_path_factory.getbasetemp() / "round.recipe"
     recipe.save(path)
     loaded = Recipe.load(path)
@@ -38,6 +46,48 @@ def test_no_single_damaged_byte_changes_a_recipe_unnoticed(tmp_path):
             assert Recipe.load(path) == SMALL
         except RecipeError as error:
             assert "a.recipe" in str(error)
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=8), inner, max_size=3),
+)
+
+
+@given(st.data())
+@settings(max_examples=300)
+def test_a_fuzzed_recipe_opens_or_gives_a_recipe_error(tmp_path_factory, data):
+    SMALL.save(path := tmp_path_factory.getbasetemp() / "fuzzed.recipe")
+    if data.draw(st.booleans()):
+        whole = path.read_bytes()
+        start = data.draw(st.integers(0, len(whole)))
+        path.write_bytes(whole[:start] + data.draw(st.binary()) + whole[start + data.draw(st.integers(0, 40)) :])
+    else:
+        with zipfile.ZipFile(path) as archive:
+            members = {name: archive.read(name) for name in archive.namelist()}
+        manifest = json.loads(members["manifest.json"])
+        part = data.draw(
+            st.sampled_from([manifest, manifest["settings"], *manifest["references"], *manifest["lessons"]])
+        )
+        part[data.draw(st.sampled_from(sorted(part)))] = data.draw(JSON)
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in (members | {"manifest.json": json.dumps(manifest)}).items():
+                archive.writestr(name, content)
+    with suppress(RecipeError):
+        assert all(each.png == PNG for each in Recipe.load(path).good_images)
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2])
+def test_a_bomb_that_lies_about_its_size_is_not_unpacked(tmp_path, method):
+    with zipfile.ZipFile(tmp_path / "a.recipe", "w", method) as archive:
+        archive.writestr("manifest.json", bytes(2**26))
+        archive.filelist[0].file_size = 100
+    tracemalloc.start()
+    with pytest.raises(RecipeError):
+        Recipe.load(tmp_path / "a.recipe")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**22
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
@@ -65,6 +115,17 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     assert [Recipe.load(path) for path in tmp_path.iterdir()] == [SMALL]
 
 
+def test_a_process_killed_while_it_saves_leaves_the_old_file(tmp_path):
+    program = """
+import os, sys, zipfile, flawscope
+zipfile.ZipFile._write_end_record = lambda _: os.kill(os.getpid(), 9)
+flawscope.Recipe.load(sys.argv[1]).without_lesson().save(sys.argv[1])
+"""
+    SMALL.save(tmp_path / "a.recipe")
+    assert subprocess.run([sys.executable, "-c", program, tmp_path / "a.recipe"]).returncode == -9
+    assert Recipe.load(tmp_path / "a.recipe") == SMALL and list(tmp_path.glob(".*.partial"))
+
+
 def test_a_stored_recipe_of_format_2_opens_whole():
     recipe = Recipe.load(Path(__file__).parent / "stored" / "format-2.recipe")
     settings = recipe.settings
@@ -77,6 +138,13 @@ def test_a_stored_recipe_of_format_2_opens_whole():
     inspector = Inspector(recipe)
     assert inspector.inspect(plate(50, spot=True)[::2, ::2]).verdict == "pass"  # The stain lies under the ignore mask.
     assert inspector.inspect(cv2.circle(plate(50), (150, 230), 14, 80, -1)[::2, ::2]).verdict != "pass"
+
+
+def test_stored_lessons_open_whole():
+    recipe = Recipe.load(Path(__file__).parent / "stored" / "format-2-taught.recipe")
+    told = [(each.name, each.defective, each.mask is not None) for each in recipe.lessons]
+    assert told == [("Lesson 1", False, False), ("Lesson 2", True, True)]
+    np.testing.assert_array_equal(read_pages(recipe.lessons[1].png, "")[0], plate(51, spot=True)[::2, ::2])
 
 
 def test_a_stored_recipe_of_format_1_opens_and_inspects():

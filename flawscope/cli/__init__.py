@@ -7,7 +7,7 @@ import warnings
 
 import typer
 
-from flawscope.cli import demo, doctor, enroll, evaluate, export, inspect, serve, swap, train
+from flawscope.cli import demo, doctor, enroll, evaluate, export, history, inspect, serve, swap, teach, train
 from flawscope.cli.console import say
 from flawscope.errors import FlawscopeError
 
@@ -23,6 +23,8 @@ for command in (
     evaluate.evaluate,
     serve.serve,
     swap.swap,
+    teach.teach,
+    history.history,
     export.export,
     train.train,
     doctor.doctor,

@@ -40,6 +40,10 @@ def enroll(
         out = Path(f"{name}.recipe")
     if out.exists() and not (out.is_file() and _is_replaceable(out)):
         raise flawscope.RecipeError(f"{out} exists, and is not a recipe. Choose another --out.")
+    if lessons := _lessons_in(out):
+        raise flawscope.RecipeError(
+            f"{out} holds {lessons} lessons, which would be lost. Move it, or choose another --out."
+        )
     with warnings.catch_warnings(action="ignore", category=flawscope.EnrolmentWarning):
         recipe = flawscope.enroll(
             images or [],
@@ -62,6 +66,13 @@ def enroll(
     recipe.save(out)
     how = f"from {len(recipe.references)} good images" if recipe.references else "zero-shot, with no good images"
     say(f'Enrolled "{recipe.name}" {how}: {out} (revision {recipe.revision})')
+
+
+def _lessons_in(path: Path) -> int:
+    try:
+        return len(flawscope.Recipe.load(path).lessons)
+    except flawscope.RecipeError:
+        return 0
 
 
 def _is_replaceable(path: Path) -> bool:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 import flawscope
 from flawscope.cli import options
-from flawscope.cli.console import VERDICT_STYLES, plain, say
+from flawscope.cli.console import VERDICT_STYLES, say, verdict_row
 
 
 def inspect(
@@ -53,7 +53,7 @@ def inspect_and_show(
             if as_json:
                 print(json.dumps(outcome.line), flush=True)
             else:
-                console.print(_row(outcome.line, width))
+                verdict_row(f"{outcome.line['image']:<{width}}", outcome.line)
             if report:
                 report.add(outcome)
     finally:  # What was inspected before an interruption is still reported.
@@ -63,20 +63,3 @@ def inspect_and_show(
     if page:
         say(f"Report: {page.resolve()}")
     return verdicts
-
-
-def _row(line: dict[str, Any], width: int) -> Text:
-    verdict, defects = line["verdict"], line["defects"]
-    details = line.get("error") or f"{line['score']:5.2f}"
-    if defects:
-        worst = defects[0]
-        length = f"{worst['length_mm']:.2f} mm" if worst["length_mm"] else f"{worst['length']:.0f} px"
-        where = f"at {worst['centre'][0]:.0f}, {worst['centre'][1]:.0f}" + f" on page {line['page']}" * bool(
-            line["pages"]
-        )
-        details += f"  {len(defects)}, the worst {length} long {where}" + (
-            f": {worst['kind']}" if worst["kind"] else ""
-        )
-    return Text.assemble(
-        plain(f"{line['image']:<{width}}  "), (f"{verdict:<9}", VERDICT_STYLES[verdict]), plain(details)
-    )

@@ -34,6 +34,10 @@ FalseRejectRate = Annotated[
     float, typer.Option(help="The share of good parts that may fail to pass: 0.05 is 5%. Lower lets more defects by.")
 ]
 Descriptions = Annotated[Path | None, typer.Option(help="A TOML file of your own descriptions of defects.")]
+Records = Annotated[
+    Path | None,
+    typer.Option("--records", help="The folder of the log.", show_default="$FLAWSCOPE_RECORDS, or the user's data"),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines instead of a table.")]
 
 

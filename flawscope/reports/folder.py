@@ -5,7 +5,9 @@ import heapq
 import re
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import datetime
+from functools import lru_cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -55,8 +57,15 @@ class ReportFolder:
         self._lines: list[dict[str, Any]] = []
         self._stems: set[str] = set()
         self._worst: list[tuple[float, int, tuple[str, str]]] = []  # a heap, with the least bad part on top
+        self._painter = ThreadPoolExecutor(1)
+        self._painting: Future[None] = self._painter.submit(lambda: None)
 
     def add(self, outcome: Outcome) -> None:
+        """Its pictures are made while the next part is inspected."""
+        self._painting.result()
+        self._painting = self._painter.submit(self._add, outcome)
+
+    def _add(self, outcome: Outcome) -> None:
         line, result = dict(outcome.line), outcome.result
         self._lines.append(line)
         if result is None or outcome.pixels is None:
@@ -68,7 +77,8 @@ class ReportFolder:
             listed.write(f"{line['overlay']}\n{line['mask']}\n")
         drawn = overlay.draw(frame, result, _OVERLAY_SIDE)
         (self._folder / line["overlay"]).write_bytes(overlay.encode_jpeg(drawn, 90))
-        (self._folder / line["mask"]).write_bytes(encode_png(result.mask.view(np.uint8) * np.uint8(255)))
+        mask = encode_png(result.mask.view(np.uint8) * np.uint8(255)) if result.defects else _black(result.mask.shape)
+        (self._folder / line["mask"]).write_bytes(mask)
         if len(self._worst) < _PICTURED or result.score > self._worst[0][0]:
             small = overlay.shrunk(frame, _PAGE_SIDE)
             pictures = tuple(_inline(draw(small, result, _PAGE_SIDE)) for draw in (overlay.draw, overlay.heat_map))
@@ -78,6 +88,7 @@ class ReportFolder:
 
     def finish(self) -> Path:
         """Write the table and the page, and give the page's path."""
+        self._painter.shutdown()
         with replacing(self._folder / TABLE) as partial:
             write_csv(partial, self._lines)
         pictures = {index: pair for _, index, pair in self._worst}
@@ -94,6 +105,7 @@ class ReportFolder:
         )
         with replacing(self._folder / PAGE) as partial:
             partial.write_text(page, "utf-8", errors="backslashreplace")
+        self._painting.result()
         return self._folder / PAGE
 
     def _free_stem(self, image: Path) -> str:
@@ -105,6 +117,11 @@ class ReportFolder:
             own = stem
         self._stems.add(stem.casefold())
         return stem
+
+
+@lru_cache(maxsize=4)
+def _black(size_hw: tuple[int, ...]) -> bytes:
+    return encode_png(np.zeros(size_hw, np.uint8))
 
 
 def _inline(rgb: Array) -> str:

@@ -1,20 +1,20 @@
-"""results.csv: one row for each image."""
+"""CSV tables, with one row for each inspection."""
 
 import csv
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-_COLUMNS = (
-    *("image", "verdict", "score", "defects", "area_px", "area_mm2", "longest_px", "longest_mm", "kind", "page"),
-    *("error", "overlay", "mask", "thresholds_from", "recipe", "revision", "runtime", "precision"),
-)
+_FOUND = ("verdict", "score", "defects", "area_px", "area_mm2", "longest_px", "longest_mm", "kind", "page", "error")
+_MADE_BY = ("thresholds_from", "recipe", "revision", "runtime", "precision")
+REPORT_COLUMNS = ("image", *_FOUND, "overlay", "mask", *_MADE_BY)
+HISTORY_COLUMNS = ("time", "part_id", *_FOUND, "image", *_MADE_BY)
 
 
-def write_csv(path: Path, lines: Iterable[dict[str, Any]]) -> None:
+def write_csv(path: Path, lines: Iterable[dict[str, Any]], columns: Sequence[str] = REPORT_COLUMNS) -> None:
     # Excel reads UTF-8 only after a byte order mark.
     with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
-        writer = csv.DictWriter(file, _COLUMNS, extrasaction="ignore")
+        writer = csv.DictWriter(file, columns, extrasaction="ignore")
         writer.writeheader()
         writer.writerows({name: _cell(value) for name, value in _flat(line).items()} for line in lines)
 

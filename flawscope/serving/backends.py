@@ -1,9 +1,11 @@
 """What the Python backends in model_repository/ share. It can be imported only inside Triton."""
 
 import json
+import time
 import traceback
 from collections.abc import Mapping
-from functools import lru_cache
+from contextlib import suppress
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +14,21 @@ import triton_python_backend_utils as triton
 
 from flawscope.arrays import Array
 from flawscope.calibration import Calibration
-from flawscope.errors import FlawscopeError, ImageError, RecipeError
+from flawscope.errors import FlawscopeError, ImageError, RecipeError, RecordsError, UnavailableError
 from flawscope.finding import Finding
 from flawscope.images import read_pages
 from flawscope.networks import Network, max_batch
+from flawscope.result import failure
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.target import Target
 from flawscope.runtimes.triton import TritonEngine
+from flawscope.serving import watching
 from flawscope.serving.catalogue import Catalogue, Home
+from flawscope.serving.ticket import Ticket
 
 Tensors = Mapping[str, Array]
 _IMAGE = "The image"
+_CODES: dict[type, str] = {ImageError: "INVALID_ARG", RecipeError: "NOT_FOUND", UnavailableError: "UNAVAILABLE"}
 
 
 def strings(*values: bytes) -> Array:
@@ -44,7 +50,7 @@ def pages(inputs: Tensors) -> tuple[list[Array], str]:
 
 
 class Backend:
-    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
+    def answer(self, inputs: Tensors, request: Any) -> Tensors:
         raise NotImplementedError
 
     def execute(self, requests: list[Any]) -> list[Any]:
@@ -54,13 +60,12 @@ class Backend:
         """An exception that left here would fail every request of the batch."""
         try:
             inputs = {tensor.name(): tensor.as_numpy() for tensor in request.inputs()}
-            outputs = self.answer(inputs, request.requested_output_names())
+            outputs = self.answer(inputs, request)
             return triton.InferenceResponse([triton.Tensor(name, array) for name, array in outputs.items()])
         except Exception as error:
-            codes = {ImageError: triton.TritonError.INVALID_ARG, RecipeError: triton.TritonError.NOT_FOUND}
             if not isinstance(error, FlawscopeError):
                 traceback.print_exc()
-            code = codes.get(type(error), triton.TritonError.INTERNAL)  # type: ignore[arg-type]
+            code = getattr(triton.TritonError, _CODES.get(type(error), "INTERNAL"))
             return triton.InferenceResponse(error=triton.TritonError(str(error) or repr(error), code))
 
 
@@ -71,35 +76,46 @@ class EngineBackend(Backend):
         given = {name: value["string_value"] for name, value in json.loads(args["model_config"])["parameters"].items()}
         self._engine = Target(**json.loads(given["target"])).engine(Network.model_validate_json(given["network"]))
 
-    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
+    def answer(self, inputs: Tensors, request: Any) -> Tensors:
+        wanted = request.requested_output_names()
         return dict(zip(wanted, self._engine.run(inputs, wanted), strict=True))
 
 
-class StepBackend(Backend):
-    """A step of the pipeline, for any of the served recipes."""
+class ServingBackend(Backend):
+    """One that knows what is served."""
 
     def initialize(self, args: dict[str, str]) -> None:
-        self._home = Home(Path(args["model_repository"]).absolute().parents[1])
-        self._served = lru_cache(maxsize=4)(self._load)
-        self._served(self._home.current())
+        self.name, self.home = args["model_name"], Home(Path(args["model_repository"]).absolute().parents[1])
+        self.catalogue = lru_cache(maxsize=4)(self.home.read)
+
+
+class StepBackend(ServingBackend):
+    """A step of the pipeline, for any of the served recipes. The one that ends a request logs it."""
 
     def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
         raise NotImplementedError
 
-    def answer(self, inputs: Tensors, wanted: list[str]) -> Tensors:
-        pinned = inputs["CATALOGUE"].item().decode() if "CATALOGUE" in inputs else self._home.current()
-        catalogue, calibrations, engines = self._served(pinned)
-        name = inputs["RECIPE"].item().decode(errors="replace")
-        if name in catalogue.broken:
-            raise RecipeError(f'Recipe "{name}" is not served: {catalogue.broken[name]}')
-        if name not in calibrations:
-            raise RecipeError(f"There is no recipe {name[:200]!r}. This server has: {', '.join(calibrations)}.")
-        outputs = {"CATALOGUE": strings(pinned.encode()), **self.step(inputs, calibrations[name], engines)}
-        return {name: outputs[name] for name in wanted}
+    def answer(self, inputs: Tensors, request: Any) -> Tensors:
+        ticket, start = Ticket.model_validate_json(inputs["TICKET"].item()), time.perf_counter()
+        ticket.require_time_left()
+        catalogue = self.catalogue(ticket.catalogue)
+        calibration = _calibration(self.home.folder / catalogue.calibrations[ticket.recipe])
+        image = next((inputs[name].item() for name in ("IMAGE", "ORIGINAL") if name in inputs), b"")
+        try:
+            outputs = self.step(inputs, calibration, partial(_engine, catalogue))
+        except Exception as error:
+            with suppress(RecordsError):  # The first fault is the one to tell.
+                watching.note(ticket, calibration.facts, failure(error, calibration.facts.made_by()), image)
+            raise
+        ticket.seconds[self.name] = time.perf_counter() - start
+        if "REPORT" in outputs:
+            watching.note(ticket, calibration.facts, json.loads(outputs["REPORT"].item()), image)
+        outputs = {"TICKET": strings(ticket.model_dump_json().encode()), **outputs}
+        return {name: outputs[name] for name in request.requested_output_names()}
 
-    def _load(self, name: str) -> tuple[Catalogue, dict[str, Calibration], Engines]:
-        catalogue = self._home.read(name)
-        calibrations = {name: Calibration.load(self._home.folder / at) for name, at in catalogue.calibrations.items()}
-        networks = {Network.model_validate_json(described): model for described, model in catalogue.engines.items()}
-        engines = {network: TritonEngine(model, max_batch(network.kind)) for network, model in networks.items()}
-        return catalogue, calibrations, engines.__getitem__
+
+_calibration = lru_cache(maxsize=64)(Calibration.load)
+
+
+def _engine(catalogue: Catalogue, network: Network) -> TritonEngine:
+    return TritonEngine(catalogue.engines[network.model_dump_json()], max_batch(network.kind))

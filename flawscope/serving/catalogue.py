@@ -15,7 +15,7 @@ class Catalogue(BaseModel):
 
     target: Target
     calibrations: dict[str, Path]  # folders, by the name that clients use; a relative one lies in the home
-    broken: dict[str, str]  # why each other recipe is not served
+    broken: dict[str, str]  # what is wrong with a recipe. An earlier revision of it may still be served.
     engines: dict[str, str]  # Triton model names, by the JSON of their network
 
     @property
@@ -32,6 +32,11 @@ class Home:
     @property
     def models(self) -> Path:
         return self.folder / "models"
+
+    @property
+    def closing(self) -> Path:
+        """While this exists, no request is admitted."""
+        return self.folder / "closing"
 
     def add(self, catalogue: Catalogue) -> None:
         self._write(f"catalogues/{catalogue.name}.json", catalogue.model_dump_json())

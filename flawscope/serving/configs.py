@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as schema
 
+from flawscope import defaults
 from flawscope.networks import SIGNATURES, Signature, Tensor, max_batch
 from flawscope.serving import contract
 
@@ -65,7 +66,9 @@ def _engine(kind: str) -> Any:
 
 
 def _step(name: str) -> Any:
-    return _in_python(name, contract.STEPS[name])
+    """Steps take no batches, but only the dynamic batcher has a bounded queue."""
+    queue = {"dynamic_batching": {"default_queue_policy": {"max_queue_size": defaults.MAX_QUEUE}}}
+    return _in_python(name, contract.STEPS[name], **({} if name == contract.ADMIT else queue))
 
 
 def _ensemble(name: str) -> Any:

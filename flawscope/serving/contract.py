@@ -8,11 +8,14 @@ RECIPE = Tensor("RECIPE", "bytes", (1,))
 IMAGE = Tensor("IMAGE", "bytes", (1,))
 FINDINGS = Tensor("FINDINGS", "bytes", (-1,))  # one packed Finding for each page
 BOXES = Tensor("BOXES", "bytes", (-1,))  # for each page, the detector's boxes as float32 [n, 4]
-# The first step names the current catalogue, and the others keep to it. So a swap never falls inside a request.
-CATALOGUE = Tensor("CATALOGUE", "bytes", (1,))
+PART_ID = Tensor("PART_ID", "bytes", (1,), optional=True)
+TICKET = Tensor("TICKET", "bytes", (1,))  # as JSON
+ORIGINAL = Tensor("ORIGINAL", "bytes", (1,))  # IMAGE again, for the records; empty if the part is clean
+MAX_PART_ID = 256  # bytes
+ADMIT = "admit"
 
 PUBLIC = Signature(
-    inputs=(RECIPE, IMAGE),
+    inputs=(RECIPE, IMAGE, PART_ID),
     outputs=(
         Tensor("VERDICT", "bytes", (1,)),
         Tensor("SCORE", "float32", (1,)),
@@ -23,19 +26,18 @@ PUBLIC = Signature(
 )
 
 STEPS = {
-    "ground": Signature((RECIPE, IMAGE), (CATALOGUE, BOXES)),
-    "detect": Signature(
-        (RECIPE, IMAGE, replace(CATALOGUE, optional=True), replace(BOXES, optional=True)), (CATALOGUE, FINDINGS)
-    ),
-    "zoom": Signature((RECIPE, CATALOGUE, FINDINGS), (FINDINGS,)),
-    "bppc": Signature((RECIPE, CATALOGUE, FINDINGS), (FINDINGS,)),
-    "outline": Signature((RECIPE, CATALOGUE, FINDINGS), PUBLIC.outputs),
+    ADMIT: Signature((RECIPE, PART_ID), (TICKET,)),
+    "ground": Signature((TICKET, IMAGE), (TICKET, BOXES)),
+    "detect": Signature((TICKET, IMAGE, replace(BOXES, optional=True)), (TICKET, FINDINGS, ORIGINAL)),
+    "zoom": Signature((TICKET, FINDINGS), (TICKET, FINDINGS)),
+    "bppc": Signature((TICKET, FINDINGS), (TICKET, FINDINGS)),
+    "outline": Signature((TICKET, FINDINGS, ORIGINAL), PUBLIC.outputs),
 }
 # A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
 INSTANCES = {"detect": 2, "zoom": 2, "bppc": 2}
 
 ENSEMBLES = {
-    "inspect": ("detect", "zoom", "bppc", "outline"),
-    "dcs": ("ground", "detect", "zoom", "bppc", "outline"),
-    "expert-zoom": ("detect", "zoom", "outline"),
+    "inspect": (ADMIT, "detect", "zoom", "bppc", "outline"),
+    "dcs": (ADMIT, "ground", "detect", "zoom", "bppc", "outline"),
+    "expert-zoom": (ADMIT, "detect", "zoom", "outline"),
 }

@@ -11,9 +11,10 @@ from flawscope import calibrating, enrolment, presets
 from flawscope.errors import EngineError, ServerError
 from flawscope.evaluation import agreement
 from flawscope.networks import Network
+from flawscope.recipe import Recipe
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
-from flawscope.serving import repository
+from flawscope.serving import preparing, repository
 from flawscope.serving.catalogue import Catalogue, Home
 
 REPORT_FILE = "export.json"
@@ -42,14 +43,20 @@ def export(
     blank = enrolment.blank_recipe(preset, sources)
     chosen = calibrating.preset_of(blank, needs_head=False)
     networks = [chosen.text, *([chosen.head.as_kind("prompt_tokens")] if chosen.head else []), *chosen.inspecting()]
-    engines = repository.engines_for(networks, target)
+    engines = preparing.engines_for(networks, target)
     catalogue = Catalogue(target=target, calibrations={}, broken={}, engines={})
     if recipes:
-        catalogue = repository.prepare(recipes, target)
+        catalogue = preparing.prepare(recipes, target)
         if catalogue.broken:
             raise ServerError(" ".join(catalogue.broken.values()))
-    catalogue.engines |= engines
     found = agreement.measure(blank, target)
+    gated = set(engines)
+    for path in preparing.recipe_files(recipes) if recipes else ():  # A recipe may name networks of its own.
+        recipe = Recipe.load(path)
+        if own := {each.model_dump_json() for each in calibrating.preset_of(recipe).inspecting()} - gated:
+            found += agreement.measure(recipe, target)
+            gated |= own
+    catalogue.engines |= engines
     if misses := [miss for each in found for miss in each.misses()]:
         raise EngineError(f"Nothing was exported. {'; '.join(misses)}. Use a wider --precision, or --int8-images.")
     exported = Exported(target, backend, _int8_shares(networks, target), found, _left_out(preset, chosen))

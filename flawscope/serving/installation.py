@@ -54,7 +54,6 @@ def environment(triton: Path) -> dict[str, str]:
     return os.environ | {
         "PATH": before("PATH", Path(sys.executable).parent),  # how the stub finds this environment's packages
         "LD_LIBRARY_PATH": before("LD_LIBRARY_PATH", libraries, sysconfig.get_config_var("LIBDIR")),
-        "FLAWSCOPE_SHAPES_KEPT": os.environ.get("FLAWSCOPE_SHAPES_KEPT") or "16",  # Each recipe may have its own.
         "FLAWSCOPE_CACHE": str(cache.root()),
         # Otherwise every large tensor is mapped and unmapped anew, which costs more than copying it.
         "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),

@@ -1,81 +1,102 @@
-"""Changing a live server's precision: load, calibrate, warm up, flip one pointer, and drain."""
+"""Changing a live server's precision or recipes: load, calibrate, warm up, flip one pointer, and drain."""
 
 import shutil
 import threading
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import cv2
+import grpc
 import numpy as np
 import tritonclient.grpc
 from tritonclient.utils import InferenceServerException
 
-from flawscope.calibration import Calibration
+from flawscope.arrays import Array
+from flawscope.calibration import Calibration, Facts
 from flawscope.errors import ServerError
 from flawscope.images import encode_png
 from flawscope.runtimes.target import choose
-from flawscope.serving import contract, repository
+from flawscope.serving import contract, preparing, repository
 from flawscope.serving.catalogue import Catalogue, Home
+from flawscope.serving.supervisor import Ports
+from flawscope.serving.ticket import Ticket
 
 _LOAD_SECONDS = 900
 _IDLE_SECONDS = 60  # Old engines go once no request has used any of them for this long.
-_CHANNEL = [
-    ("grpc.max_send_message_length", -1),
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.enable_http_proxy", 0),
-]
 
 
 class LiveServer:
-    def __init__(self, address: str, recipes: Path, home: Home, backend: str, catalogue: Catalogue) -> None:
+    def __init__(self, ports: Ports, recipes: Path, home: Home, backend: str, catalogue: Catalogue) -> None:
         self._recipes, self._home, self._backend, self.catalogue = recipes, home, backend, catalogue
-        self._triton = tritonclient.grpc.InferenceServerClient(address, channel_args=_CHANNEL)
+        self._triton = ports.connect()
         self._lock = threading.Lock()
         self._swapped_at = 0.0
+
+    def serving(self) -> str:
+        return f"Serving {', '.join(self.catalogue.calibrations)} on {self.catalogue.target}"
 
     def swap(self, precision: str) -> str:
         with self._lock:
             old = self.catalogue
             target = replace(choose(old.target.runtime, precision), int8_images=old.target.int8_images)
-            new = repository.prepare(self._recipes, target)
+            new = preparing.prepare(self._recipes, target)
             if lost := sorted(old.calibrations.keys() - new.calibrations.keys()):
                 raise ServerError(f'Recipe "{lost[0]}" would be lost: {new.broken.get(lost[0], "its file is gone.")}')
-            before = set(self._home.models.iterdir())
-            try:
-                repository.add_engines(new, self._home, self._backend)
-                self._await(set(new.engines.values()))
-                self.warm_up(new)
-            except BaseException:
-                for folder in set(self._home.models.iterdir()) - before:
-                    self._remove(folder)
-                raise
-            self._home.point_at(new)
-            self.catalogue, self._swapped_at = new, time.time()
-            return f"Serving {', '.join(new.calibrations)} on {target}."
+            self._change_to(new)
+            return f"{self.serving()}."
 
-    def warm_up(self, catalogue: Catalogue) -> None:
+    def reload(self) -> list[str]:
+        """Take up the recipes as they are now, and say what changed."""
+        with self._lock:
+            old = self.catalogue
+            self._change_to(new := preparing.prepare(self._recipes, old.target, old))
+        told = [
+            f'Keeping the earlier "{name}": {cause}' if name in new.calibrations else f'Not serving "{name}": {cause}'
+            for name, cause in new.broken.items()
+            if cause != old.broken.get(name)
+        ]
+        told += [f'No longer serving "{name}".' for name in old.calibrations if name not in new.calibrations]
+        changed = {name: at for name, at in new.calibrations.items() if at != old.calibrations.get(name)}
+        return told + [
+            f'Serving "{name}", revision {Calibration.load(at).facts.revision}.' for name, at in changed.items()
+        ]
+
+    def _change_to(self, new: Catalogue) -> None:
+        before = set(self._home.models.iterdir())
+        try:
+            repository.add_engines(new, self._home, self._backend)
+            self._await(set(new.engines.values()))
+            self.warm_up(new, set(self.catalogue.calibrations.values()))
+        except BaseException:
+            for folder in set(self._home.models.iterdir()) - before:
+                self._remove(folder)
+            raise
+        self._home.point_at(new)
+        self.catalogue, self._swapped_at = new, time.time()
+
+    def warm_up(self, catalogue: Catalogue, warm: Collection[Path] = ()) -> None:
         """Send each recipe a frame that does not pass, so that every engine compiles before a real one comes."""
         for recipe, folder in catalogue.calibrations.items():
-            frame = np.full(Calibration.load(folder).facts.camera.typical_hw, 128, np.uint8)
-            cv2.circle(frame, (frame.shape[1] // 2, frame.shape[0] // 2), min(frame.shape) // 20 + 2, (0,), cv2.FILLED)
-            tensors = {
-                "RECIPE": [recipe.encode()],
-                "IMAGE": [encode_png(frame)],
-                "CATALOGUE": [catalogue.name.encode()],
-            }
-            for step in contract.ENSEMBLES["inspect"]:
+            if folder in warm:
+                continue
+            ticket = Ticket(recipe=recipe, catalogue=catalogue.name, rehearsal=True).model_dump_json().encode()
+            image = encode_png(_mosaic(Calibration.load(folder).facts))
+            tensors = {"TICKET": np.array([ticket], object), "IMAGE": np.array([image], object)}
+            for step in contract.ENSEMBLES["inspect"][1:]:
                 inputs = [
-                    tritonclient.grpc.InferInput(each.name, [1], "BYTES").set_data_from_numpy(
-                        np.array(tensors[each.name], dtype=object)
-                    )
+                    tritonclient.grpc.InferInput(each.name, [1], "BYTES").set_data_from_numpy(tensors[each.name])
                     for each in contract.STEPS[step].inputs
                     if each.name in tensors
                 ]
                 try:
-                    tensors["FINDINGS"] = self._triton.infer(step, inputs).as_numpy("FINDINGS")
+                    answer = self._triton.infer(step, inputs)
                 except InferenceServerException as error:
+                    if error.status() == str(grpc.StatusCode.UNAVAILABLE):  # A full queue says nothing against it.
+                        break
                     raise ServerError(f'Recipe "{recipe}" fails on {catalogue.target}: {error.message()}') from None
+                tensors |= {each.name: answer.as_numpy(each.name) for each in contract.STEPS[step].outputs}
 
     def drain(self) -> None:
         """Unload the engines that no request can still need."""
@@ -110,3 +131,11 @@ class LiveServer:
             for each in models
             if each.name in names and each.state == "UNAVAILABLE" and each.reason != "unloaded"
         ]
+
+
+def _mosaic(facts: Facts) -> Array:
+    """Like no part, and yet in shades that the recipe's camera gives."""
+    height, width = facts.camera.typical_hw
+    highlight = min(facts.exposure.highlight, 240) if facts.exposure else 240
+    tiles = np.random.default_rng(0).integers(2, size=(height // 8 + 1, width // 8 + 1), dtype=np.uint8)
+    return cv2.resize(tiles * np.uint8(highlight), (width, height), interpolation=cv2.INTER_NEAREST)

@@ -2,17 +2,12 @@
 
 import json
 import shutil
-from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from flawscope.calibrating import calibration_folder
-from flawscope.calibration import Calibration
-from flawscope.errors import FlawscopeError, ServerError
+from flawscope import defaults
 from flawscope.networks import Network
-from flawscope.recipe import Recipe
-from flawscope.runtimes.target import Target
 from flawscope.serving import configs, contract
 from flawscope.serving.catalogue import Catalogue, Home
 
@@ -21,37 +16,13 @@ NATIVE_BACKENDS = {"tensorrt": "tensorrt", "cuda": "onnxruntime", "onnxruntime":
 _ALWAYS_PYTHON = ("sd_upscaler", "expert")
 
 
-def prepare(recipes: Path, target: Target) -> Catalogue:
-    """Fill the cache for every recipe, so that no request waits for an export or a calibration."""
-    found = sorted(recipes.iterdir()) if recipes.is_dir() else [recipes]
-    paths = [path for path in found if path.suffix.lower() == ".recipe" and not path.name.startswith(".")]
-    catalogue = Catalogue(target=target, calibrations={}, broken={}, engines={})
-    for path in paths:
-        try:
-            folder = calibration_folder(Recipe.load(path), target)
-            catalogue.engines |= engines_for(Calibration.load(folder).facts.preset.inspecting(), target)
-        except FlawscopeError as error:
-            catalogue.broken[path.stem] = str(error)
-        else:
-            catalogue.calibrations[path.stem] = folder
-    if not catalogue.calibrations:
-        causes = catalogue.broken.values() or ["Make one with `flawscope enroll`, and name it NAME.recipe."]
-        raise ServerError(" ".join([f"{recipes} holds no recipe that can be served.", *causes]))
-    return catalogue
-
-
-def engines_for(networks: Iterable[Network], target: Target) -> dict[str, str]:
-    names = {}
-    for network in networks:
-        target.graph_file(network)
-        names[network.model_dump_json()] = target.engine_name(network)
-    return names
-
-
-def write(catalogue: Catalogue, home: Home, backend: str) -> None:
+def write(catalogue: Catalogue, home: Home, backend: str, max_queue: int = defaults.MAX_QUEUE) -> None:
     add_engines(catalogue, home, backend)
     for step in contract.STEPS:
-        _add(home, configs.read(configs.models_folder() / step), script=configs.models_folder() / step)
+        config = configs.read(configs.models_folder() / step)
+        if config.HasField("dynamic_batching"):
+            config.dynamic_batching.default_queue_policy.max_queue_size = max_queue
+        _add(home, config, script=configs.models_folder() / step)
     for ensemble in contract.ENSEMBLES:
         _add(home, configs.read(configs.ensembles_folder() / ensemble))
     home.point_at(catalogue)

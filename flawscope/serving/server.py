@@ -1,134 +1,121 @@
-"""Starting Triton, waiting until it is ready, and stopping it."""
+"""`flawscope serve`: Triton with a repository of its own, and all that stands around it."""
 
-import ctypes
-import http.client
 import os
-import signal
 import socket
-import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Callable
-from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-from flawscope.errors import ServerError
-from flawscope.runtimes import gpu
-from flawscope.runtimes.target import Target
-from flawscope.serving import control, installation, repository
-from flawscope.serving.catalogue import Home
-from flawscope.serving.swapping import LiveServer
+from tritonclient.utils import InferenceServerException
 
-_LOOPBACK = "127.0.0.1"
-_DRAIN_SECONDS = 5
-_PR_SET_PDEATHSIG = 1
+from flawscope import defaults, records
+from flawscope.errors import FlawscopeError, ServerError
+from flawscope.runtimes.target import Target
+from flawscope.serving import control, gateway, installation, preparing, repository, supervisor
+from flawscope.serving.catalogue import Home
+from flawscope.serving.live import LiveServer
+from flawscope.serving.supervisor import LOOPBACK, Ports
+
+Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Ports:
-    grpc: int
-    http: int
-    metrics: int
+class Options:
+    ports: Ports
+    host: str
+    lock: gateway.Lock | None
+    monitor: tuple[str, int] | None
+    records: Path
+    image_budget_gb: float
+    max_queue: int
 
 
-def run_server(recipes: Path, ports: Ports, target: Target, say: Callable[[str], None]) -> None:
+def run_server(recipes: Path, target: Target, options: Options, say: Say) -> None:
     """Serve until SIGINT or SIGTERM."""
-    _require_free(ports)
-    catalogue = repository.prepare(recipes, target)
+    _require_usable(options)
+    records.Log(options.records, 0).close()
+    os.environ[defaults.RECORDS_VARIABLE] = str(options.records)
+    os.environ[defaults.IMAGE_BUDGET_VARIABLE] = str(options.image_budget_gb)
+    seen, catalogue = preparing.stamps(recipes), preparing.prepare(recipes, target)
     for name, cause in catalogue.broken.items():
         say(f'Not serving "{name}": {cause}')
-    triton = installation.find_triton()
     native = repository.NATIVE_BACKENDS.get(target.runtime, "")
-    backend = native if native and (triton / "backends" / native).is_dir() else repository.PYTHON
-    with tempfile.TemporaryDirectory(prefix="flawscope-") as scratch, control.listen(ports.grpc) as listener:
-        home = Home(Path(scratch))
-        repository.write(catalogue, home, backend)
-        live = LiveServer(f"{_LOOPBACK}:{ports.grpc}", recipes, home, backend, catalogue)
+    backend = native if native and (installation.find_triton() / "backends" / native).is_dir() else repository.PYTHON
+    with ExitStack() as held:
+        home = Home(Path(held.enter_context(tempfile.TemporaryDirectory(prefix="flawscope-"))))
+        repository.write(catalogue, home, backend, options.max_queue)
+        ports = replace(options.ports, private=home.folder if options.lock else None)
+        live, listener = (
+            LiveServer(ports, recipes, home, backend, catalogue),
+            held.enter_context(control.listen(ports.grpc)),
+        )
+        if options.lock:
+            held.enter_context(gateway.locked_door(options.host, ports, options.lock, 2 * options.max_queue + 16))
+        if options.monitor:
+            triton = ports.connect()
+            ready = lambda: not home.closing.exists() and supervisor.is_ready(triton)  # noqa: E731
+            held.enter_context(gateway.monitor(*options.monitor, ports, ready))
 
         def swap(precision: str) -> str:
             say(told := live.swap(precision))
             return told
 
-        def attend() -> None:
+        chores = [partial(control.answer_swaps, listener, swap), partial(_follow, live, recipes, seen, say)]
+
+        def announce() -> None:
             try:
-                live.warm_up(catalogue)
+                live.warm_up(live.catalogue)
             except ServerError as error:
                 say(str(error))
-            say(f"Serving {', '.join(catalogue.calibrations)} on {target} at {_LOOPBACK}:{ports.grpc} (gRPC).")
-            control.answer_swaps(listener, swap)
+            how = "gRPC with TLS and a token" if options.lock else "gRPC"
+            say(f"{live.serving()} at {options.host}:{ports.grpc} ({how}). Records go to {options.records}.")
+            while chores:  # once, however often Triton starts
+                _in_background(chores.pop())
 
-        run_triton(home, ports, threading.Thread(target=attend, daemon=True).start, live.drain)
+        supervisor.run_triton(home, ports, partial(_in_background, announce), say)
 
 
-def run_triton(
-    home: Home, ports: Ports, on_ready: Callable[[], None] = lambda: None, tick: Callable[[], None] = lambda: None
-) -> None:
-    triton = installation.find_triton()
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda *_: stop.set())
-    with tempfile.TemporaryDirectory(prefix="flawscope-") as scratch:
-        command = [
-            str(triton / "bin" / "tritonserver"),
-            f"--model-repository={home.models}",
-            f"--backend-directory={installation.link_backends(triton, Path(scratch))}",
-            *(f"--{name}-address={_LOOPBACK}" for name in asdict(ports)),
-            *(f"--{name}-port={port}" for name, port in asdict(ports).items()),
-            # Whoever may load a model through the API may run code. Watching a private folder leaves that API shut.
-            "--model-control-mode=poll",
-            "--repository-poll-secs=1",
-            "--strict-readiness=false",  # Engines that load for a swap, or fail to, say nothing of those in use.
-            "--disable-auto-complete-config",
-            "--allow-gpu-metrics=false",
-            *["--pinned-memory-pool-byte-size=0"] * (gpu.first_gpu() is None),
-            "--log-info=false",
-            "--log-warning=false",
-            f"--exit-timeout-secs={_DRAIN_SECONDS}",
-        ]
-        # In a session of its own, Ctrl-C reaches only this process, which then stops Triton in order.
-        server = subprocess.Popen(
-            command, env=installation.environment(triton), start_new_session=True, preexec_fn=_end_with_parent
-        )
+def _in_background(work: Callable[[], None]) -> None:
+    threading.Thread(target=work, daemon=True).start()
+
+
+def _follow(live: LiveServer, recipes: Path, served: preparing.Stamps, say: Say) -> None:
+    """Recipes are taken up once they have stopped changing. What failed for no fault of theirs is tried again."""
+    last, pause = served, 1
+    while True:
+        time.sleep(pause)
         try:
-            ready = False
-            while not stop.wait(0.1):
-                if server.poll() is not None:
-                    raise ServerError(f"Triton stopped with status {server.returncode}. Its log above names the cause.")
-                if ready:
-                    tick()
-                elif ready := _is_ready(ports):
-                    on_ready()
-        finally:
-            _stop(server)
+            now = preparing.stamps(recipes)
+            if now == last != served:
+                for told in live.reload():
+                    say(told)
+                served = now
+            last, pause = now, 1
+        except (FlawscopeError, OSError, InferenceServerException) as error:
+            say(f"The recipes stay as they were: {error}")
+            pause = min(4 * pause, 300)
+        with suppress(InferenceServerException):
+            live.drain()
 
 
-def _require_free(ports: Ports) -> None:
-    if len(set(asdict(ports).values())) < len(asdict(ports)):
-        raise ServerError("The gRPC, HTTP and metrics ports must differ. Give each its own.")
-    for name, port in asdict(ports).items():
+def _require_usable(options: Options) -> None:
+    ports = options.ports
+    if options.host not in (LOOPBACK, "localhost") and options.lock is None:
+        raise ServerError(f"Serving on {options.host} needs --tls-cert, --tls-key and --token-file. Give all three.")
+    wanted = {"grpc-port": (options.host, ports.grpc), "metrics-port": (LOOPBACK, ports.metrics)}
+    wanted |= {} if options.lock else {"http-port": (LOOPBACK, ports.http)}
+    wanted |= {"monitor": options.monitor} if options.monitor else {}
+    if len({port for _, port in wanted.values()}) < len(wanted):
+        raise ServerError("The gRPC, HTTP, metrics and monitor ports must differ. Give each its own.")
+    for option, (host, port) in wanted.items():
         try:
-            socket.create_server((_LOOPBACK, port)).close()
+            socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
         except OSError as error:
-            cause = os.strerror(error.errno or 0)
-            raise ServerError(f"Port {port} cannot be used: {cause}. Choose another with --{name}-port.") from None
-
-
-def _end_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-
-
-def _is_ready(ports: Ports) -> bool:
-    with suppress(OSError), closing(http.client.HTTPConnection(_LOOPBACK, ports.http, timeout=1)) as connection:
-        connection.request("GET", "/v2/health/ready")
-        return connection.getresponse().status == http.HTTPStatus.OK
-    return False
-
-
-def _stop(server: subprocess.Popen[bytes]) -> None:
-    server.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        server.wait(_DRAIN_SECONDS + 4)
-    with suppress(ProcessLookupError):
-        os.killpg(server.pid, signal.SIGKILL)  # any backend that outlived it
-    server.wait()
+            raise ServerError(
+                f"{host}:{port} cannot be used: {error.strerror}. Choose another with --{option}."
+            ) from None

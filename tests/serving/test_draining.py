@@ -9,29 +9,32 @@ from helpers import free_ports, plate, started
 
 import flawscope
 from flawscope.runtimes.target import choose
-from flawscope.serving import repository, swapping
+from flawscope.serving import live, preparing, repository
 from flawscope.serving.catalogue import Home
+from flawscope.serving.supervisor import Ports
 from flawscope_client import Client
 
 
 def test_an_engine_that_cannot_load_changes_nothing_and_old_engines_go_once_idle(tmp_path, monkeypatch):
     flawscope.enroll(map(plate, range(4)), "plate", networks={"sam": "none"}).save(tmp_path / "plate.recipe")
-    home, ports, catalogue = Home(tmp_path / "home"), free_ports(3), repository.prepare(tmp_path, choose("openvino"))
+    home, ports, catalogue = Home(tmp_path / "home"), free_ports(3), preparing.prepare(tmp_path, choose("openvino"))
     repository.write(catalogue, home, repository.PYTHON)
-    program = f"from flawscope.serving.server import *; run_triton(Home(Path({str(home.folder)!r})), Ports(*{ports}))"
+    program = (
+        f"from flawscope.serving.supervisor import *; run_triton(Home(Path({str(home.folder)!r})), Ports(*{ports}))"
+    )
     with started([sys.executable, "-c", program], ports) as server, Client(server.address) as client:
         models = set(home.models.iterdir())
         # This Triton has no such backend.
         with pytest.raises(flawscope.ServerError, match="could not load"):
-            swapping.LiveServer(server.address, tmp_path, home, "onnxruntime", catalogue).swap("fp32")
+            live.LiveServer(Ports(*ports), tmp_path, home, "onnxruntime", catalogue).swap("fp32")
         assert set(home.models.iterdir()) == models and client.inspect(plate(50), "plate").precision == "int8"
 
-        live = swapping.LiveServer(server.address, tmp_path, home, repository.PYTHON, catalogue)
-        live.swap("fp32")
-        live.drain()
+        served = live.LiveServer(Ports(*ports), tmp_path, home, repository.PYTHON, catalogue)
+        served.swap("fp32")
+        served.drain()
         assert set(home.models.iterdir()) > models
-        monkeypatch.setattr(swapping, "_IDLE_SECONDS", 0)
-        live.drain()
+        monkeypatch.setattr(live, "_IDLE_SECONDS", 0)
+        served.drain()
         triton, deadline = tritonclient.grpc.InferenceServerClient(server.address), time.monotonic() + 60
         while triton.is_model_ready(next(iter(catalogue.engines.values()))):
             assert time.monotonic() < deadline

@@ -34,7 +34,7 @@ def test_the_report_has_each_engines_distance_from_fp32(exported):
 @pytest.mark.skipif(not obstacle("cuda"), reason="a GPU's repository needs the native backends")
 def test_triton_serves_the_repository_as_it_is_with_the_text_networks_too(exported, inspector):
     ports, preset = free_ports(3), inspector.calibration.facts.preset
-    program = f"from flawscope.serving.server import *; run_triton(Home(Path({str(exported)!r})), Ports(*{ports}))"
+    program = f"from flawscope.serving.supervisor import *; run_triton(Home(Path({str(exported)!r})), Ports(*{ports}))"
 
     def call(network, output, **inputs):
         types = {"int64": "INT64", "float32": "FP32"}

@@ -1,18 +1,22 @@
 """Against the real tritonserver."""
 
 import asyncio
+import itertools
 import re
 import shutil
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields
+from contextlib import suppress
+from dataclasses import fields, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import psutil
 import pytest
 import tritonclient.grpc
-from helpers import assert_same, free_ports, json_lines, plate, run, serving, write
+from helpers import assert_same, eventually, fetch, free_ports, json_lines, plate, run, serving, write
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
@@ -149,10 +153,103 @@ def test_a_port_in_use_is_an_error_that_names_the_option(server, recipes):
     assert done.returncode == 2 and "--grpc-port" in done.stderr
 
 
-@pytest.mark.parametrize("how", ["terminate", "kill"])
-def test_stopping_the_command_leaves_no_process(recipe_file, how):
-    with serving(recipe_file.parent) as server:
-        family = psutil.Process(server.pid).children(recursive=True)
-        getattr(server, how)()
-        assert server.wait(20) == (0 if how == "terminate" else -9)
-        assert [each for each in psutil.wait_procs(family, 20)[1] if each.status() != psutil.STATUS_ZOMBIE] == []
+def test_each_answer_has_a_record_and_a_part_that_did_not_pass_has_its_image(client, server):
+    sent = {
+        "=good": encode_png(plate(50)),
+        "<bad>": encode_png(plate(50, spot=True)),
+        "dark": encode_png(plate(0) // 9),
+    }
+    results = [client.inspect(sent[name], "plate", part_id=name) for name in ("=good", "<bad>")]
+    with pytest.raises(flawscope_client.ImageError, match="camera"):
+        client.inspect(sent["dark"], "plate", part_id="dark")
+    good, bad, dark = json_lines(run("history", "--recipe", "plate", "--json"))[-3:]
+    for line, result in zip((good, bad), results, strict=True):
+        assert line.items() >= result.summary().items()
+    assert [(line["part_id"], line["verdict"]) for line in (good, dark)] == [("=good", "pass"), ("dark", "error")]
+    assert good["image"] is None and [Path(line["image"]).read_bytes() for line in (bad, dark)] == [*sent.values()][1:]
+
+
+def metric(server, name, **labels):
+    lines = [
+        line for line in fetch(server.ports[2], "/metrics")[1].splitlines() if line.startswith(f"flawscope_{name}{{")
+    ]
+    return sum(float(line.split()[-1]) for line in lines if all(f'{k}="{v}"' in line for k, v in labels.items()))
+
+
+def test_metrics_count_verdicts_and_show_when_scores_drift(client, server):
+    def counts():
+        verdicts = [metric(server, "inspections_total", recipe="plate", verdict=each) for each in ("pass", "error")]
+        return np.array([*verdicts, metric(server, "step_seconds_count", recipe="plate", step="detect")])
+
+    before = counts()
+    for serial in range(50):
+        last = client.inspect(plate(50 + serial % 6), "plate")
+    with pytest.raises(flawscope_client.ImageError):
+        client.inspect(b"junk", "plate")
+    assert (counts() - before).tolist() == [50, 1, 50] and metric(server, "drifting", recipe="plate") == 0
+    assert metric(server, "score_sum", recipe="plate") > 40 * last.score
+    for _ in range(27):
+        client.inspect(plate(50, spot=True), "plate")
+    assert metric(server, "drifting", recipe="plate") == 1 and metric(server, "score_drift", recipe="plate") > 1.3
+
+
+def test_recipes_are_taken_up_as_they_change_and_a_broken_one_leaves_the_old_one(client, recipes, recipe):
+    def revision():
+        with suppress(flawscope_client.UnknownRecipeError):
+            return client.inspect(plate(50), "later").revision
+
+    recipe.save(recipes / "later.recipe")
+    assert eventually(revision) == recipe.revision
+    fewer = replace(recipe, references=recipe.references[:4])
+    fewer.save(recipes / "later.recipe")
+    eventually(lambda: revision() == fewer.revision, 200)
+    (recipes / "later.recipe").write_bytes(b"PK")
+    recipe.save(recipes / "sign.recipe")  # Once this is served, the server has seen the other too.
+    eventually(
+        lambda: json_lines(run(client.address, "sign", "/dev/null", "--json", program="flawscope-client"))[0][
+            "error"
+        ].startswith("The image")
+    )
+    assert revision() == fewer.revision
+    for name in ("later", "sign"):
+        (recipes / f"{name}.recipe").unlink()
+    eventually(lambda: revision() is None)
+
+
+def test_the_client_goes_past_an_absent_server_and_a_silent_one(server):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        addresses = [f"127.0.0.1:{free_ports(1)[0]}", f"127.0.0.1:{silent.getsockname()[1]}", server.address]
+        with Client(",".join(addresses), timeout=6) as client:
+            assert client.inspect(plate(50), "plate").verdict == "pass" and client.address == server.address
+            with pytest.raises(flawscope_client.ImageError):
+                client.inspect(b"junk", "plate")
+
+
+def test_a_watched_file_is_sent_only_once_it_is_whole(client, tmp_path):
+    whole, seen = encode_png(plate(50, spot=True)), []
+    watching = flawscope_client.watch(client, tmp_path, "plate", settle=0.1, patience=4)
+    (tmp_path / "remote.png").write_bytes(whole[:999])  # Its writer is not known here.
+    (tmp_path / "cut.png").write_bytes(whole[:999])
+    (tmp_path / "next.png.tmp").write_bytes(whole)
+    with ThreadPoolExecutor(1) as pool, (tmp_path / "open.png").open("wb", buffering=0) as held:
+        held.write(encode_png(plate(50)))  # It decodes, but is not what the camera will leave there.
+        done = pool.submit(lambda: seen.extend(itertools.islice(watching, 3)))
+        time.sleep(1.5)
+        (tmp_path / "remote.png").write_bytes(whole)
+        eventually(lambda: seen)
+        held.seek(0)
+        held.truncate(held.write(whole))
+        held.close()
+        done.result(60)
+    told = {path.name: getattr(outcome, "verdict", type(outcome)) for path, outcome in seen}
+    assert told == {"remote.png": "reject", "open.png": "reject", "cut.png": flawscope_client.ImageError}
+
+
+def test_every_frame_of_a_video_is_inspected(server, tmp_path):
+    video = cv2.VideoWriter(str(tmp_path / "line.avi"), cv2.VideoWriter.fourcc(*"FFV1"), 10, (480, 360), False)
+    for number in range(4):
+        video.write(plate(50, spot=number == 2))
+    video.release()
+    done = run(server.address, "plate", "--stream", tmp_path / "line.avi", "--json", program="flawscope-client")
+    assert [line["verdict"] for line in json_lines(done)] == ["pass", "pass", "reject", "pass"]
+    assert run(server.address, "plate", "--stream", tmp_path / "gone.avi", program="flawscope-client").returncode == 2

@@ -3,10 +3,12 @@ import numpy as np
 from flawscope import pipeline
 from flawscope.calibration import Calibration
 from flawscope.runtimes.engine import Engines
-from flawscope.serving.backends import StepBackend, Tensors, pack, pages
+from flawscope.serving.backends import StepBackend, Tensors, pack, pages, strings
 
 
 class TritonPythonModel(StepBackend):
     def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
         boxes = [np.frombuffer(page, np.float32).reshape(-1, 4) for page in inputs.get("BOXES", ())]
-        return pack(pipeline.detect(*pages(inputs), calibration, engines, boxes or None))
+        findings = pipeline.detect(*pages(inputs), calibration, engines, boxes or None)
+        suspicious = any(finding.frame is not None for finding in findings)
+        return {**pack(findings), "ORIGINAL": inputs["IMAGE"] if suspicious else strings(b"")}

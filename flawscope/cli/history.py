@@ -1,0 +1,63 @@
+import json
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from flawscope.cli import options
+from flawscope.cli.console import VERDICT_STYLES, say, verdict_row
+
+
+def _moment(meaning: str) -> Any:
+    return typer.Option(parser=datetime.fromisoformat, metavar="TIME", help=meaning)
+
+
+def history(
+    recipe: Annotated[str | None, typer.Option(help="Only this recipe, as clients call it.")] = None,
+    part_id: Annotated[str | None, typer.Option(help="Only this part.")] = None,
+    verdict: Annotated[list[str] | None, typer.Option(help="Only pass, review, reject or error. Repeatable.")] = None,
+    since: Annotated[datetime | None, _moment('As 2027-01-31 or "2027-01-31 06:00", in local time.')] = None,
+    until: Annotated[datetime | None, _moment("Only before this.")] = None,
+    csv: Annotated[Path | None, typer.Option(help="Write the rows to this file, and do not print them.")] = None,
+    chart: Annotated[Path | None, typer.Option(help="Draw yield and the places of defects in this PNG.")] = None,
+    as_json: options.Json = False,
+    folder: options.Records = None,
+) -> None:
+    """List, export and chart what a server has inspected."""
+    from flawscope import records
+    from flawscope.files import replacing
+    from flawscope.reports import table
+
+    if unknown := set(verdict or ()) - VERDICT_STYLES.keys():
+        raise typer.BadParameter(f"{unknown.pop()!r} is none of {', '.join(VERDICT_STYLES)}.", param_hint="--verdict")
+    charts, verdicts = None, Counter[str]()
+    if chart:
+        from flawscope.reports.history import Charts
+
+        charts = Charts()
+
+    def lines() -> Iterator[dict[str, Any]]:
+        wanted = records.Filter(recipe, part_id, verdict or (), since, until)
+        for line in records.read(folder or records.usual_folder(), wanted):
+            verdicts[line["verdict"]] += 1
+            if charts:
+                charts.add(line)
+            yield line
+
+    if csv:
+        with replacing(csv) as partial:
+            table.write_csv(partial, lines(), table.HISTORY_COLUMNS)
+    else:
+        for line in lines():
+            if as_json:
+                print(json.dumps(line))
+            elif not chart:
+                verdict_row(f"{line['time'][:19]}  {line['recipe']}  {line['part_id'] or '-'}", line)
+    if chart and charts and verdicts:
+        with replacing(chart) as partial:
+            charts.save(partial)
+    counts = ", ".join(f"{verdicts[name]} {name}" for name in VERDICT_STYLES if verdicts[name])
+    say(f"{counts}. Yield {verdicts['pass'] / verdicts.total():.1%}." if verdicts else "No record matches.")

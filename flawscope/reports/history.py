@@ -1,0 +1,68 @@
+"""Charts of a line's records: yield over time, and where on the part defects fall."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import dates
+from matplotlib.figure import Figure
+
+_PERIODS, _LEAST_PARTS = 48, 20  # at most; parts in each, on average
+_CELLS = 40  # across the frame
+
+
+@dataclass
+class _Product:
+    times: list[float] = field(default_factory=list)
+    passed: list[bool] = field(default_factory=list)
+    places_xy: list[tuple[float, float]] = field(default_factory=list)  # in fractions of the frame
+    size_wh: tuple[int, int] = (1, 1)
+
+
+class Charts:
+    """Errors count as parts that did not pass."""
+
+    def __init__(self) -> None:
+        self._products: dict[str, _Product] = defaultdict(_Product)
+
+    def add(self, line: dict[str, Any]) -> None:
+        product = self._products[line["recipe"]]
+        product.times.append(datetime.fromisoformat(line["time"]).timestamp())
+        product.passed.append(line["verdict"] == "pass")
+        if line["verdict"] != "error":
+            product.size_wh = width, height = line["width"], line["height"]
+            product.places_xy += [(each["centre"][0] / width, each["centre"][1] / height) for each in line["defects"]]
+
+    def save(self, path: Path) -> None:
+        figure = Figure(figsize=(11, 3.6 * len(self._products)), layout="constrained")
+        rows = figure.subplots(len(self._products), 2, squeeze=False, width_ratios=(3, 2))
+        for (over_time, on_part), (name, product) in zip(rows, sorted(self._products.items()), strict=True):
+            title = f"{name}: {np.mean(product.passed):.1%} of {len(product.passed):,} passed"
+            over_time.set_title(title, parse_math=False)
+            _draw_yield(over_time, product)
+            _draw_places(on_part, product)
+        figure.savefig(path, format="png", dpi=100)
+
+
+def _draw_yield(axes: Any, product: _Product) -> None:
+    parts, edges = np.histogram(product.times, int(np.clip(len(product.times) // _LEAST_PARTS, 1, _PERIODS)))
+    passed = np.histogram(product.times, edges, weights=np.array(product.passed, float))[0]
+    middles = [datetime.fromtimestamp(second) for second in (edges[:-1] + edges[1:]) / 2]
+    axes.plot(middles, 100 * passed / np.where(parts, parts, np.nan), marker="o", clip_on=False)
+    axes.set(ylabel="Yield, %", xlim=[datetime.fromtimestamp(second) for second in edges[[0, -1]]])
+    axes.set_ylim(max(0, min(axes.get_ylim()[0], 90)), 100)
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    axes.grid(alpha=0.3)
+
+
+def _draw_places(axes: Any, product: _Product) -> None:
+    width, height = product.size_wh
+    cells = [max(1, round(_CELLS * side / max(width, height))) for side in (height, width)]
+    x, y = np.reshape(product.places_xy, (-1, 2)).T
+    counts = np.histogram2d(y, x, cells, [(0, 1), (0, 1)])[0]
+    shown = axes.imshow(counts, "inferno", extent=(0, width, height, 0), vmin=0, vmax=max(1, counts.max()))
+    axes.figure.colorbar(shown, label="Defects")
+    axes.set(title=f"Where {len(x):,} defects fell", xlabel="px")

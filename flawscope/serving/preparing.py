@@ -1,0 +1,91 @@
+"""Filling the cache for a folder of recipes, so that no request waits for an export or a calibration."""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from flawscope import calibrating
+from flawscope.calibration import Calibration
+from flawscope.errors import EngineError, FlawscopeError, ServerError
+from flawscope.networks import Network
+from flawscope.recipe import Recipe
+from flawscope.runtimes.target import Target
+from flawscope.serving.catalogue import Catalogue
+from flawscope.serving.processes import ending_with_parent
+
+Stamps = dict[Path, tuple[int, int, int]]
+
+
+def recipe_files(recipes: Path) -> list[Path]:
+    found = sorted(recipes.iterdir()) if recipes.is_dir() else [recipes]
+    return [path for path in found if path.suffix.lower() == ".recipe" and not path.name.startswith(".")]
+
+
+def stamps(recipes: Path) -> Stamps:
+    """These change whenever a recipe does."""
+    found = {}
+    for path in recipe_files(recipes):
+        with suppress(OSError):
+            status = path.stat()
+            found[path] = (status.st_ino, status.st_size, status.st_ctime_ns)
+    return found
+
+
+def prepare(recipes: Path, target: Target, serving: Catalogue | None = None) -> Catalogue:
+    """A recipe that is broken now stays as it is in `serving`."""
+    catalogue = Catalogue(target=target, calibrations={}, broken={}, engines={})
+    for path in recipe_files(recipes):
+        name = os.fsencode(path.stem).decode(errors="replace")
+        try:
+            folder = _calibrated(path, target)
+            engines = _engines_of(folder, target)
+        except (FlawscopeError, OSError) as error:
+            catalogue.broken[name] = str(error).encode(errors="replace").decode()
+            if serving is None or name not in serving.calibrations:
+                continue
+            folder = serving.calibrations[name]
+            engines = _engines_of(folder, target)
+        catalogue.calibrations[name] = folder
+        catalogue.engines |= engines
+    if not catalogue.calibrations:
+        causes = catalogue.broken.values() or ["Make one with `flawscope enroll`, and name it NAME.recipe."]
+        raise ServerError(" ".join([f"{recipes} holds no recipe that can be served.", *causes]))
+    return catalogue
+
+
+def engines_for(networks: Iterable[Network], target: Target) -> dict[str, str]:
+    names = {}
+    for network in networks:
+        target.graph_file(network)
+        names[network.model_dump_json()] = target.engine_name(network)
+    return names
+
+
+def _engines_of(folder: Path, target: Target) -> dict[str, str]:
+    return engines_for(Calibration.load(folder).facts.preset.inspecting(), target)
+
+
+def _calibrated(path: Path, target: Target) -> Path:
+    """By a child process, whose memory the server then gets back."""
+    folder = calibrating.place_of(Recipe.load(path), target)
+    if folder.is_dir():
+        return folder
+    command = ending_with_parent(sys.executable, "-P", "-m", __spec__.name, path.absolute(), json.dumps(asdict(target)))
+    child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
+    if child.returncode:
+        raise EngineError(os.fsdecode(child.stdout) or f"Calibrating {path.name} failed. Is memory or disk short?")
+    return Path(os.fsdecode(child.stdout))
+
+
+if __name__ == "__main__":
+    try:
+        made = calibrating.calibration_folder(Recipe.load(sys.argv[1]), Target(**json.loads(sys.argv[2])))
+    except (FlawscopeError, OSError) as failure:
+        sys.stdout.buffer.write(os.fsencode(str(failure)))
+        sys.exit(1)
+    sys.stdout.buffer.write(os.fsencode(made))

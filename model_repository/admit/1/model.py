@@ -1,0 +1,33 @@
+import time
+from typing import Any
+
+from flawscope.errors import ImageError, RecipeError, UnavailableError
+from flawscope.serving.backends import ServingBackend, Tensors, strings
+from flawscope.serving.contract import MAX_PART_ID
+from flawscope.serving.ticket import Ticket
+
+
+class TritonPythonModel(ServingBackend):
+    """It never sees the image and never waits, so a request's time in every queue counts towards its deadline."""
+
+    def answer(self, inputs: Tensors, request: Any) -> Tensors:
+        if self.home.closing.exists():
+            raise UnavailableError("The server is stopping.")
+        name, current = inputs["RECIPE"].item().decode(errors="replace"), self.home.current()
+        catalogue = self.catalogue(current)
+        if name not in catalogue.calibrations:
+            if name in catalogue.broken:
+                raise RecipeError(f'Recipe "{name}" is not served: {catalogue.broken[name]}')
+            raise RecipeError(
+                f"There is no recipe {name[:200]!r}. This server has: {', '.join(catalogue.calibrations)}."
+            )
+        part_id = inputs["PART_ID"].item() if "PART_ID" in inputs else b""
+        if len(part_id) > MAX_PART_ID:
+            raise ImageError(f"The part id has {len(part_id):,} bytes. Give at most {MAX_PART_ID}.")
+        ticket = Ticket(
+            recipe=name,
+            catalogue=current,
+            part_id=part_id.decode(errors="backslashreplace") or None,
+            deadline=time.monotonic() + request.timeout() / 1e6 if request.timeout() else None,
+        )
+        return {"TICKET": strings(ticket.model_dump_json().encode())}

@@ -1,0 +1,131 @@
+"""Killing, overloading and starving the real server. benchmarks/endurance.py does the long runs."""
+
+import resource
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import psutil
+import pytest
+import tritonclient.grpc
+from helpers import eventually, fetch, plate, serving
+
+import flawscope_client
+from flawscope import records
+from flawscope_client import Client
+
+FLAWED = plate(50, spot=True)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("records")
+
+
+@pytest.fixture(scope="module")
+def server(recipe_file, folder):
+    with serving(recipe_file.parent, "--max-queue", "4", "--records", folder) as running:
+        yield running
+
+
+def outcome(client, image=FLAWED, **options):
+    try:
+        return client.inspect(image, "plate", **options).verdict
+    except flawscope_client.ClientError as error:
+        return type(error)
+
+
+def backends(server, name=""):
+    family = psutil.Process(server.pid).children(recursive=True)
+    return [each for each in family if "stub" in each.name() + each.cmdline()[0] and name in each.cmdline()[1]]
+
+
+def regions(server):
+    return {Path(each.path) for stub in backends(server) for each in stub.memory_maps() if "/dev/shm/" in each.path}
+
+
+def logged(folder):
+    return {line["part_id"] for line in records.read(folder, records.Filter())}
+
+
+def test_past_its_queue_it_refuses_and_then_goes_on(server):
+    with Client(server.address, timeout=120) as client, ThreadPoolExecutor(40) as pool:
+        outcomes = list(pool.map(lambda _: outcome(client), range(40)))
+        assert set(outcomes) == {"reject", flawscope_client.BusyError} and outcomes.count("reject") < 30
+        assert outcome(client) == "reject"
+
+
+def test_an_abandoned_request_is_dropped_before_its_work(server):
+    def encoded():
+        models = tritonclient.grpc.InferenceServerClient(server.address).get_inference_statistics().model_stats
+        return sum(each.inference_count for each in models if each.name.startswith("sam_encoder"))
+
+    with Client(server.address, timeout=120) as client:
+        before, _ = encoded(), outcome(client)
+        each = encoded() - before
+        assert [outcome(client, timeout=0.01) for _ in range(3)] == [flawscope_client.TimedOutError] * 3
+        assert outcome(client) == "reject" and encoded() == before + 2 * each
+
+
+def test_a_part_that_cannot_be_logged_gets_an_error_and_no_verdict(server, folder):
+    (writer,) = backends(server, "/outline/")
+    with Client(server.address) as client:
+        usual = writer.rlimit(resource.RLIMIT_FSIZE)
+        writer.rlimit(resource.RLIMIT_FSIZE, (0, usual[1]))
+        try:
+            with pytest.raises(flawscope_client.ServerError, match="free disk space"):
+                client.inspect(plate(50), "plate", part_id="refused")
+        finally:
+            writer.rlimit(resource.RLIMIT_FSIZE, usual)
+        assert outcome(client, plate(50), part_id="answered") == "pass"
+    assert logged(folder) & {"refused", "answered"} == {"answered"}
+
+
+def test_a_killed_backend_gives_errors_and_no_pass_and_comes_back_by_itself(server, folder):
+    outcomes, done, old = [], threading.Event(), regions(server)
+
+    def keep_asking():
+        with Client(server.address) as client:
+            while not done.wait(0.02):
+                outcomes.append(outcome(client, part_id=f"asked {len(outcomes)}"))
+
+    (asking := threading.Thread(target=keep_asking)).start()
+    try:
+        eventually(lambda: outcomes)
+        backends(server, "/dinov2_encoder")[0].kill()
+        eventually(lambda: fetch(server.ports[1], "/v2/health/ready")[0] != 200, 10)
+        eventually(lambda: outcomes[-1] != "reject")
+        eventually(lambda: outcomes[-1] == "reject", 120)
+    finally:
+        done.set()
+        asking.join()
+    assert "pass" not in outcomes and old and not any(path.exists() for path in old)
+    assert {f"asked {i}" for i, each in enumerate(outcomes) if each == "reject"} <= logged(folder)
+
+
+def test_sigterm_answers_what_was_admitted_and_leaves_nothing(server):
+    family, shared = psutil.Process(server.pid).children(recursive=True), regions(server)
+    triton = tritonclient.grpc.InferenceServerClient(server.address)
+
+    def admitted():
+        return triton.get_inference_statistics("admit").model_stats[0].inference_count
+
+    with Client(server.address) as client, ThreadPoolExecutor(4) as pool:
+        before = admitted()
+        calls = [pool.submit(outcome, client) for _ in range(4)]
+        eventually(lambda: admitted() == before + 4)
+        server.terminate()
+        assert [call.result() for call in calls] == ["reject"] * 4
+    assert server.wait(10) == 0 and not any(path.exists() for path in shared)
+    assert_gone(family)
+
+
+def assert_gone(family):
+    eventually(lambda: all(not each.is_running() or each.status() == psutil.STATUS_ZOMBIE for each in family), 20)
+
+
+def test_killing_the_command_leaves_no_process(recipe_file):
+    with serving(recipe_file.parent) as server:
+        family = psutil.Process(server.pid).children(recursive=True)
+        server.kill()
+        assert_gone(family)
