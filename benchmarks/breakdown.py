@@ -176,9 +176,9 @@ class Served:
             return inside - sum(spent[kind, "success"] for kind in kinds)
 
         rows["memory and map"] = own(("detect", "zoom"), [kind for kind in ENGINE_ROWS if not kind.startswith("sam")])
-        rows["BPPC"], rows["outline"] = own(["bppc"], ["sam_encoder"]), own(["outline"], ["sam_decoder"])
+        rows["BPPC"], rows["outline"] = own(["bppc"], ["sam_encoder"]), own(["admit", "outline"], ["sam_decoder"])
         rows["Triton's queues"] = sum(
-            spent[model, "queue"] for model in (*ENGINE_ROWS, "detect", "zoom", "bppc", "outline")
+            spent[model, "queue"] for model in (*ENGINE_ROWS, "admit", "detect", "zoom", "bppc", "outline")
         )
         rows["transport"] = wall - spent["inspect", "success"]
         return rows

@@ -1,88 +1,107 @@
-"""Time from file to result through Python, the command line and gRPC, for parts that pass and parts that do not.
+"""What each interface costs beside the bare Python loop: gRPC, the command line, start-up, enrolment and memory.
 
-python benchmarks/interfaces.py                            on generated parts
-python benchmarks/interfaces.py bottle.recipe parts/ --server localhost:8001
+python benchmarks/interfaces.py DATA/bottle
 """
 
 import argparse
-import json
 import os
+import resource
+import shutil
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
+from peer import SHOTS, in_turns, timer
+from served import COMMAND, serving
 
 import flawscope
-from flawscope.generated import specimen
-from flawscope.images import encode_png, find_images
+from flawscope.evaluation.datasets import find_categories
+from flawscope_client import Client
 
-Timing = tuple[str, float]  # verdict, seconds
-
-
-def timed(inspect: Callable[[Path], str], images: Sequence[Path]) -> list[Timing]:
-    for image in images:  # Engines compile for each shape at first sight.
-        inspect(image)
-    timings = []
-    for image in images:
-        start = time.perf_counter()
-        timings.append((inspect(image), time.perf_counter() - start))
-    return timings
+Rows = Iterator[tuple[str, str]]
+RECIPES = 20
 
 
-def through_command(recipe: Path, images: Sequence[Path]) -> tuple[float, list[Timing]]:
-    """The time to the first line, and between the lines of a second round."""
-    command = [Path(sys.executable).with_name("flawscope"), "inspect", recipe, *images, *images, "--json"]
-    timings, last = [], time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        for line in process.stdout or ():
-            timings.append((json.loads(line)["verdict"], time.perf_counter() - last))
-            last = time.perf_counter()
-    return timings[0][1], timings[len(images) :]
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
 
 
-def print_row(interface: str, timings: Iterable[Timing]) -> None:
-    groups: dict[bool, list[float]] = {True: [], False: []}
-    for verdict, seconds in timings:
-        groups[verdict == "pass"].append(1000 * seconds)
-    cells = [f"{np.median(times):.0f} (n={len(times)})" if times else "–" for times in groups.values()]
-    print(f"| {interface} | {' | '.join(cells)} |")
+def command(*arguments: object) -> None:
+    done = subprocess.run([COMMAND, *map(str, arguments)], capture_output=True, text=True)
+    assert done.returncode < 2, done.stderr
 
 
-def generated_parts(folder: Path) -> tuple[Path, list[Path]]:
-    flawscope.enroll([specimen(1, serial, size=900).image for serial in range(4)]).save(folder / "part.recipe")
-    for serial in range(10, 30):
-        (folder / f"{serial}.png").write_bytes(encode_png(specimen(1, serial, flaws=2 * (serial % 2), size=900).image))
-    return folder / "part.recipe", find_images([folder])
+def command_line(recipe: Path, good: Sequence[Path], references: Sequence[Path]) -> Rows:
+    yield "`--help`", f"{np.median([seconds(partial(command, '--help')) for _ in range(5)]):.2f} s"
+    start_up = np.median([seconds(partial(command, "inspect", recipe, good[0])) for _ in range(5)])
+    yield "Start, one verdict and exit", f"{start_up:.2f} s"
+    # The name is new, so nothing of this recipe is in the cache.
+    enrol = ("enroll", *references, "--name", f"part {time.time_ns()}", "--out", recipe.with_suffix(".other"))
+    images = np.resize(np.array(good), 200).tolist()
+    program = "import sys, flawscope\nit = flawscope.Inspector(sys.argv[1])\nfor path in sys.argv[2:]: it.inspect(path)"
+    loop = partial(subprocess.run, [COMMAND.with_name("python"), "-c", program, recipe, *images], check=True)
+    report = partial(command, "inspect", recipe, *images, "--out", recipe.with_name("report"))
+    bare, reported = np.mean([(seconds(loop), seconds(report)) for _ in range(2)], axis=0)
+    yield f"`inspect --out` on {len(images)} files, over the bare loop", f"{reported / bare:.2f}×"
+    yield "Peak memory inspecting", f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB"
+    yield f"Enrolling {len(references)} images", f"{seconds(partial(command, *enrol)):.0f} s"
 
 
-def main(recipe: Path, images: list[Path], server: str | None) -> None:
-    inspector = flawscope.Inspector(recipe)
-    print(
-        f"{inspector.target}, {os.cpu_count()} CPUs; median ms\n\n| interface | passes | does not pass |\n|---|---|---|"
-    )
-    print_row("Python", timed(lambda image: inspector.inspect(image).verdict, images))
-    start_up, timings = through_command(recipe, images)
-    print_row("command line", timings)
-    if server:
-        from flawscope_client import Client
+def over_grpc(recipe: Path, good: Sequence[Path]) -> Rows:
+    """The other recipes have the same images under other names, each with banks of its own."""
+    inspector, loaded = flawscope.Inspector(recipe), flawscope.Recipe.load(recipe)
+    for number in range(1, RECIPES):
+        flawscope.enroll([each.png for each in loaded.references], f"part {number}").save(recipe.with_stem(str(number)))
+    with serving(recipe.parent) as server, Client(server.address) as client, ThreadPoolExecutor(4) as pool:
+        served = partial(client.inspect, recipe=recipe.stem)
+        times = in_turns({"embedded": timer(inspector.inspect), "served": timer(served)}, good, 4)
+        yield "One gRPC client, over embedded", f"{np.median(times['served']) - np.median(times['embedded']):+.1f} ms"
+        many = [*good] * 3
+        works = (lambda: list(map(inspector.inspect, many)), lambda: list(pool.map(served, many)))
+        alone, together = np.mean([list(map(seconds, works)) for _ in range(3)], axis=0)
+        yield "Four gRPC clients, of embedded throughput", f"{alone / together:.0%}"
+        for number in range(1, RECIPES):
+            client.inspect(good[number % len(good)], str(number))
+        yield f"Memory serving {RECIPES} recipes", f"{server.gigabytes():.2f} GB"
 
-        with Client(server) as client:
-            print_row("gRPC", timed(lambda image: client.inspect(image, recipe.stem).verdict, images))
-    print(f"\nFrom starting the command to its first verdict: {start_up:.2f} s")
+
+def many_good_images(recipe: Path, good: Sequence[Path], references: Sequence[Path]) -> Rows:
+    """Where a sample has fewer, they are its good images turned a little."""
+
+    def turned(number: int) -> object:
+        image = cv2.imread(os.fspath(references[number % len(references)]))[..., ::-1]
+        move = cv2.getRotationMatrix2D(np.divide(image.shape[1::-1], 2).tolist(), 0.25 * (number // len(references)), 1)
+        return cv2.warpAffine(image, move, image.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
+
+    recipes = {"few": recipe, "many": flawscope.enroll(map(turned, range(200)))}  # type: ignore[arg-type]
+    times = in_turns({name: timer(flawscope.Inspector(x).inspect) for name, x in recipes.items()}, good, 3)  # type: ignore[arg-type]
+    yield f"200 good images, over {SHOTS}", f"{np.median(times['many']) / np.median(times['few']):.2f}×"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("recipe", nargs="?", type=Path)
-    parser.add_argument("images", nargs="*", type=Path)
-    parser.add_argument("--server", help="a `flawscope serve` that has this recipe")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--only", choices=("command", "grpc", "images"))
     args = parser.parse_args()
-    if args.recipe and not args.images:
-        parser.error("name the images to time")
-    with tempfile.TemporaryDirectory() as scratch:
-        recipe, images = (args.recipe, find_images(args.images)) if args.recipe else generated_parts(Path(scratch))
-        main(recipe, images, args.server)
+    warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
+    (category,) = find_categories(args.folder)
+    references, tests = category.split(16)
+    good, scratch = [each.image for each in tests if not each.defective][:20], Path(tempfile.mkdtemp())
+    flawscope.enroll(references[:SHOTS], category.name).save(recipe := scratch / "part.recipe")
+    parts = {
+        "command": command_line(recipe, good, references),
+        "grpc": over_grpc(recipe, good),
+        "images": many_good_images(recipe, good, references),
+    }
+    for name, figure in (row for part, rows in parts.items() if args.only in (None, part) for row in rows):
+        print(f"| {name} | {figure} |", flush=True)
+    shutil.rmtree(scratch)

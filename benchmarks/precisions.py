@@ -4,6 +4,8 @@ import argparse
 import warnings
 from pathlib import Path
 
+import numpy as np
+
 import flawscope
 from flawscope.evaluation.agreement import Comparison
 from flawscope.evaluation.datasets import find_categories
@@ -35,8 +37,10 @@ if __name__ == "__main__":
             pairs = list(zip(results[precision], results["fp32"], strict=True))
             changed = sum(ours.verdict != wide.verdict for ours, wide in pairs)
             flipped = sum((ours.verdict == "pass") != (wide.verdict == "pass") for ours, wide in pairs)
+            moves = [100 * (ours.score / wide.score - 1) for ours, wide in pairs]
             print(
-                f"{category.name}, {precision}: of {len(tests)} verdicts {changed} differ, {flipped} across pass",
+                f"{category.name}, {precision}: of {len(tests)} verdicts {changed} differ, {flipped} across pass;",
+                f"scores move by {np.mean(moves):+.2f}% ± {np.std(moves):.2f}",
                 flush=True,
             )
     print("| precision | map error | mask IoU | same verdicts | image AUROC | pixel AP |\n" + "|---" * 6 + "|")

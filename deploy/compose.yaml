@@ -1,4 +1,4 @@
-# RECIPES=/path/to/recipes docker compose -f deploy/compose.yaml up
+# RECIPES=/path/to/recipes SECRETS=/path/to/secrets docker compose -f deploy/compose.yaml up
 services:
   flawscope:
     build:
@@ -9,10 +9,12 @@ services:
     shm_size: 2gb # Triton's Python backends pass tensors through it.
     stop_grace_period: 15s
     ports:
-      - 127.0.0.1:8001:9001 # The gateway shares this network, and has no authentication.
+      - 8001:8001
     volumes:
       - ${RECIPES:?Set RECIPES to a folder of recipes}:/recipes:ro
+      - ${SECRETS:?Set SECRETS to a folder with tls.crt, tls.key and token}:/secrets:ro
       - cache:/cache
+      - records:/records
     deploy:
       resources:
         reservations:
@@ -20,13 +22,6 @@ services:
             - driver: nvidia
               count: 1
               capabilities: [gpu]
-
-  gateway:
-    image: nginxinc/nginx-unprivileged:1.28
-    restart: unless-stopped
-    network_mode: service:flawscope
-    volumes:
-      - ./kubernetes/gateway.conf:/etc/nginx/nginx.conf:ro
 
   prometheus:
     image: prom/prometheus:v3.5.0
@@ -39,4 +34,5 @@ services:
 
 volumes:
   cache:
+  records:
   metrics:

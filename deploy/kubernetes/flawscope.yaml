@@ -18,6 +18,13 @@ spec:
       containers:
         - name: flawscope
           image: flawscope:0.1
+          env:
+            - name: POD
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+          ports:
+            - {name: grpc, containerPort: 8001}
+            - {name: metrics, containerPort: 9002}
           resources:
             requests: {cpu: "2", memory: 6Gi}
             limits: {memory: 12Gi, nvidia.com/gpu: "1"}
@@ -40,20 +47,9 @@ spec:
           volumeMounts:
             - {name: recipes, mountPath: /recipes, readOnly: true}
             - {name: cache, mountPath: /cache}
+            - {name: secrets, mountPath: /secrets, readOnly: true}
+            - {name: records, mountPath: /records, subPathExpr: $(POD)}
             - {name: shm, mountPath: /dev/shm}
-        - name: gateway
-          image: nginxinc/nginx-unprivileged:1.28
-          ports:
-            - {name: grpc, containerPort: 9001}
-            - {name: metrics, containerPort: 9002}
-          resources:
-            requests: {cpu: 100m, memory: 64Mi}
-            limits: {memory: 256Mi}
-          lifecycle:
-            preStop:
-              sleep: {seconds: 12}
-          volumeMounts:
-            - {name: gateway, mountPath: /etc/nginx/nginx.conf, subPath: gateway.conf}
       volumes:
         - name: recipes
           persistentVolumeClaim: {claimName: flawscope-recipes, readOnly: true}
@@ -61,8 +57,10 @@ spec:
           persistentVolumeClaim: {claimName: flawscope-cache}
         - name: shm
           emptyDir: {medium: Memory, sizeLimit: 2Gi}
-        - name: gateway
-          configMap: {name: flawscope-gateway}
+        - name: secrets # tls.crt, tls.key and token
+          secret: {secretName: flawscope, defaultMode: 288}
+        - name: records
+          persistentVolumeClaim: {claimName: flawscope-records}
 ---
 apiVersion: v1
 kind: PersistentVolumeClaim
@@ -83,6 +81,16 @@ spec:
   resources:
     requests: {storage: 30Gi}
 ---
+# A folder for each pod, since SQLite cannot be shared between machines. It outlives the pod.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: flawscope-records
+spec:
+  accessModes: [ReadWriteMany]
+  resources:
+    requests: {storage: 100Gi}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -90,9 +98,9 @@ metadata:
 spec:
   selector: {app: flawscope}
   ports:
-    - {name: grpc, port: 8001, targetPort: grpc, appProtocol: kubernetes.io/h2c}
+    - {name: grpc, port: 8001, targetPort: grpc}
 ---
-# The gateway has no authentication, so only pods and namespaces that you label can reach it.
+# Metrics need no token, so only pods and namespaces that you label can reach a pod.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

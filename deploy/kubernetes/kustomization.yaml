@@ -2,9 +2,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [flawscope.yaml, autoscaling.yaml]
-configMapGenerator:
-  - name: flawscope-gateway
-    files: [gateway.conf]
 images:
   - name: flawscope
     newName: registry.example.com/flawscope # where you pushed the image

@@ -1,0 +1,111 @@
+"""The real server under a long run with bad input, under five times its load, and when it is killed or stopped."""
+
+import argparse
+import asyncio
+import tempfile
+import time
+import warnings
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+from served import Server, serving
+
+import flawscope
+from flawscope import records
+from flawscope.arrays import Array
+from flawscope.generated import specimen
+from flawscope.images import encode_png
+from flawscope_client import AsyncClient, Client, ClientError
+
+WARM_UP = 1000
+
+
+def part(serial: int, flaws: int = 0) -> Array:
+    """A small one on plain ground, which is quick to inspect."""
+    return cv2.copyMakeBorder(specimen(1, serial, flaws=flaws, size=192).image, 128, 128, 128, 128, cv2.BORDER_CONSTANT)
+
+
+def outcome(client: Client, image: bytes, part_id: str | None = None) -> str:
+    try:
+        return client.inspect(image, "part", part_id=part_id).verdict
+    except ClientError as error:
+        return type(error).__name__
+
+
+def soak(server: Server, images: list[bytes], count: int) -> float:
+    """Gives the requests a second that it carried."""
+    bad = [b"", b"junk", images[0][:999], encode_png(part(0)[:99]), encode_png(0 * part(0))]
+    sent = [bad[n // 20 % len(bad)] if n % 20 == 0 else images[n // 3 % len(images)] for n in range(count)]
+    with Client(server.address) as client, ThreadPoolExecutor(4) as pool:
+        expected, memory = {image: outcome(client, image) for image in {*sent}}, []
+        found: list[str] = []
+        start = time.perf_counter()
+        for first in range(0, count, WARM_UP):
+            found += pool.map(lambda n: outcome(client, sent[n], str(n)), range(first, min(count, first + WARM_UP)))
+            memory.append(server.gigabytes())
+    rate = count / (time.perf_counter() - start)
+    lost = sum(each != expected[image] for each, image in zip(found, sent, strict=True))
+    unlogged = set(map(str, range(count))) - {
+        line["part_id"] for line in records.read(server.records, records.Filter())
+    }
+    print(f"Soak: {dict(Counter(found))}; {lost} lost or wrong, {len(unlogged)} not logged, {rate:.0f} a second.")
+    print(f"  {memory[0]:.3f} GB after {WARM_UP}, and {memory[-1]:.3f} at the end: {memory[-1] / memory[0] - 1:+.1%}.")
+    return rate
+
+
+async def overload(server: Server, images: list[bytes], rate: float, timeout: float) -> None:
+    async def call(image: bytes) -> tuple[str, float]:
+        start, told = time.perf_counter(), "answered"
+        try:
+            await client.inspect(image, "part")
+        except ClientError as error:
+            told = type(error).__name__
+        return told, time.perf_counter() - start
+
+    async with AsyncClient(server.address, timeout) as client:
+        calls: list[asyncio.Task[tuple[str, float]]] = []
+        memory, start = [server.gigabytes()], time.perf_counter()
+        for half in (1, 2):
+            while (now := time.perf_counter() - start) < 10 * half:
+                await asyncio.sleep(max(0, len(calls) / rate - now))
+                calls.append(asyncio.create_task(call(images[len(calls) % len(images)])))
+            memory.append(await asyncio.to_thread(server.gigabytes))
+        ended = time.perf_counter()
+        done = await asyncio.gather(*calls)
+        await client.inspect(images[0], "part", timeout=30)
+    print(f"Overload, {len(calls) / (ended - start):.0f} a second with a timeout of {timeout:g} s:")
+    for told, count in Counter(told for told, _ in done).items():
+        median, slow = np.percentile([1000 * seconds for each, seconds in done if each == told], (50, 99))
+        print(f"  {count} {told}, in {median:.0f} ms (p99 {slow:.0f})")
+    print(f"  GB at 0, 10 and 20 s: {np.round(memory, 2)}. Idle again after {time.perf_counter() - ended:.1f} s.")
+
+
+def kill_and_stop(server: Server, image: bytes) -> None:
+    with Client(server.address) as client:
+        next(each for each in server.family() if "dinov2_encoder" in " ".join(each.cmdline())).kill()
+        start = time.perf_counter()
+        while outcome(client, image).endswith("Error"):
+            time.sleep(0.1)
+    print(f"A killed backend: answering again after {time.perf_counter() - start:.1f} s.")
+    start = time.perf_counter()
+    server.process.terminate()
+    print(f"SIGTERM: status {server.process.wait()} after {time.perf_counter() - start:.1f} s.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=10_000)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
+    with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
+        flawscope.enroll(map(part, range(16))).save(Path(scratch) / "part.recipe")
+        images = [encode_png(part(100 + i, flaws=3 * (i % 20 == 19))) for i in range(40)]
+        with serving(Path(scratch)) as server:
+            carried = soak(server, images, args.requests)
+            for timeout in (30, 0.3):  # The second abandons its requests.
+                asyncio.run(overload(server, images, 5 * carried, timeout))
+            kill_and_stop(server, images[0])

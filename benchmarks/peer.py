@@ -1,0 +1,81 @@
+"""Flawscope and anomalib side by side, from file to result, taking turns on the same images.
+
+python -m venv /tmp/peer && /tmp/peer/bin/pip install anomalib==2.9.0 openvino onnx onnxscript
+python benchmarks/peer.py /tmp/peer/bin/python DATA/bottle DATA/screw DATA/capsule
+"""
+
+import argparse
+import subprocess
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import flawscope
+from flawscope.evaluation.datasets import Category, find_categories
+
+SHOTS, TURN, GOOD_SHARE = 4, 5, 0.95
+
+Timer = Callable[[Path], float]
+
+
+def timer(work: Callable[[Path], object]) -> Timer:
+    def seconds(image: Path) -> float:
+        start = time.perf_counter()
+        work(image)
+        return time.perf_counter() - start
+
+    return seconds
+
+
+def in_turns(timers: Mapping[str, Timer], images: Sequence[Path], rounds: int) -> dict[str, list[float]]:
+    """In ms. A few images a turn, so that a slow minute of the machine falls on all alike."""
+    times: dict[str, list[float]] = defaultdict(list)
+    for start in [*range(0, len(images), TURN)] * rounds:
+        for name, seconds in timers.items():
+            time.sleep(0.05)  # The last one's idle threads stop spinning.
+            seconds(images[start - 1])
+            times[name] += [1000 * seconds(image) for image in images[start : start + TURN]]
+    return times
+
+
+def compare(python: Path, category: Category, rounds: int) -> str:
+    references, tests = category.split(SHOTS)
+    inspector = flawscope.Inspector(flawscope.enroll(references, category.name))
+    good, flawed = ([each.image for each in tests if each.defective == side] for side in (False, True))
+    flawed = flawed[:: -(-len(flawed) // 20)]
+    outlined = [image for image in flawed if inspector.inspect(image).verdict != "pass"]
+    command = [python, Path(__file__).with_name("peer_worker.py"), *references]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+
+        def peer(form: str, image: Path) -> float:
+            assert worker.stdin and worker.stdout
+            print(form, image, file=worker.stdin, flush=True)
+            return float(worker.stdout.readline())
+
+        peer("openvino", good[0])
+        ours, fastest = timer(inspector.inspect), partial(peer, "openvino")
+        on_good, on_flawed = (in_turns({"ours": ours, "peer": fastest}, x, n) for x, n in ((good, rounds), (flawed, 1)))
+        on_outlined = in_turns({"ours": ours, "peer": partial(peer, "torch")}, outlined, 1)
+    pairs = [
+        [np.median(times) for times in on_good.values()],
+        [GOOD_SHARE * np.mean(on_good[name]) + (1 - GOOD_SHARE) * np.mean(on_flawed[name]) for name in on_good],
+        [np.median(times) for times in on_outlined.values()],
+    ]
+    return " | ".join(f"{ours:.0f} / {theirs:.0f}: {theirs / ours:.2f}×" for ours, theirs in pairs)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("python", type=Path, help="of a venv with anomalib")
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--rounds", type=int, default=2)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
+    print("| ms, ours / the peer's | good, OpenVINO | 95% good, OpenVINO | outlined, torch |\n" + "|---" * 4 + "|")
+    for category in (each for folder in args.folders for each in find_categories(folder)):
+        print(f"| {category.name} | {compare(args.python, category, args.rounds)} |", flush=True)
