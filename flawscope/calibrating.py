@@ -19,7 +19,7 @@ from flawscope.presets import Preset, Zoom
 from flawscope.recipe import Recipe, Reference, Settings
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
-from flawscope.runtimes.target import Target
+from flawscope.runtimes.target import Target, offered
 from flawscope.scoring import Judge, Working
 from flawscope.stages import exposure, frames, verdict
 from flawscope.stages.views import Variation
@@ -100,7 +100,21 @@ class _Decoded(Sequence[Working]):
         return self._working(index)
 
 
-def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> Calibration:
+def guide_of(preset: Preset, target: Target) -> Target | None:
+    """Whose encoder groups the good patches: the runtime's default, so that every precision has banks of one make.
+
+    The least change in the features gives other groups, and those move scores more than a precision does.
+    Weights of the user's own may not bear that default.
+    """
+    shipped = preset.skips_ground and preset.encoder == presets.PRESETS[preset.name].encoder
+    return replace(target, precision=offered(target.runtime)[0]) if shipped else None
+
+
+def derive(
+    recipe: Recipe, preset: Preset, target: Target, engines: Engines, guide: Engines | None = None
+) -> Calibration:
+    if guide is None and (guiding := guide_of(preset, target)) and guiding != target:
+        guide = memoised(guiding.engine)
     preset, settings = _with_fitting_head(preset, recipe), recipe.settings
     _require_expert(settings, preset, recipe)
     for network in preset.inspecting():  # Exports show their own progress, so they must not run under another bar.
@@ -114,7 +128,7 @@ def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines) -> 
     taught = np.arange(len(images)) >= len(recipe.references)
     parts, odd, good, found = np.zeros(0, int), np.zeros(len(images), bool), None, None
     if images:
-        good = remembering.study(images, judge, int(taught.sum()))
+        good = remembering.study(images, judge, int(taught.sum()), guide)
         parts = good.parts
         if parts.any():
             found = trials.scores(trials.left_out(images, good, judge), judge)

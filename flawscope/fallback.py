@@ -43,9 +43,8 @@ def scores(shots: int, rough: float | None, preset: Preset, target: Target) -> t
     folder = cache.entry("generated-scores", key, partial(_write, shots, preset, target))
     with np.load(folder / "scores.npz") as stored:
         scale = (rough / stored["roughness"]) ** _ROUGHNESS_POWER if rough else 1
-        return trials.Scores(
-            scale * stored["first"], scale * stored["second"], stored["objected"], float(stored["gain"])
-        )
+        first, second = scale * stored["first"], scale * stored["second"]
+        return trials.Scores(first, second, stored["objected"], float(stored["gain"]), int(stored["patches"]))
 
 
 def _write(shots: int, preset: Preset, target: Target, folder: Path) -> None:

@@ -12,6 +12,7 @@ from flawscope import zooming
 from flawscope.arrays import Array
 from flawscope.encoding import encode
 from flawscope.progress import track
+from flawscope.runtimes.engine import Engines
 from flawscope.scoring import Judge, Knowledge, Working
 from flawscope.stages import copies, layout, memory, screening, tiles, views, zoom
 from flawscope.stages.exposure import Exposure
@@ -60,29 +61,35 @@ class GoodParts:
         )
 
 
-def study(images: Sequence[Working], judge: Judge, lessons: int = 0) -> GoodParts:
-    """The last `lessons` images were taught, and get every view however many images there are."""
+def study(images: Sequence[Working], judge: Judge, lessons: int = 0, guide: Engines | None = None) -> GoodParts:
+    """The last `lessons` images were taught, and get every view however many images there are.
+
+    With a `guide`, its engines choose the views and which patches are averaged. The patches are still the judge's.
+    """
+    judges = [judge, replace(judge, engines=guide)] if guide else [judge]
     glances = [
         (copies.thumbnail(x.pixels), cv2.mean(x.pixels)[1], Exposure.of(x.pixels), x.tiling.count) for x in images
     ]
     thumbnails, brightnesses, exposures, tile_counts = zip(*glances, strict=True)
     parts = np.array(copies.group_copies(thumbnails))
     distinct = np.unique(parts, return_index=True)[1].tolist()
-    variation = _variation(images, distinct, Variation(light=views.light_range(brightnesses)), judge)
+    variation = _variation(images, distinct, Variation(light=views.light_range(brightnesses)), judges[-1])
     preset, tiles_each = judge.preset, round(float(np.mean(tile_counts)))
     size = preset.bank_size * min(tiles_each, _MOST_TILES)
 
     enrolled = max(1, len(images) - lessons)
     wanted = views.share_out(enrolled, _TILES_PER_VIEW * preset.views // tiles_each, preset.views)
     wanted += itertools.product(range(enrolled, len(images)), range(preset.views))
-    whole = _candidates(wanted, lambda i, view: _counted(described(images[i], view, variation, judge, i), judge), size)
+    whole = _candidates(
+        wanted, lambda i, view, by: _counted(described(images[i], view, variation, by, i), by), size, judges
+    )
     close = None
     if preset.zoom:
         forced = preset.zoom.forced * min(tiles_each, _MOST_TILES)
         wanted = views.share_out(len(images), preset.views * 2, preset.views)
         count = -(-forced // len(wanted))
         close = _candidates(
-            wanted, lambda i, view: _closely(images[i], i, view, variation, count, judge), preset.bank_size
+            wanted, lambda i, view, by: _closely(images[i], i, view, variation, count, by), preset.bank_size, judges
         )
     laid_out: dict[int, Array] = {}
     if not variation.rotates and len(distinct) >= layout.LEAST_PARTS:
@@ -122,13 +129,18 @@ def _closely(image: Working, number: int, view: int, variation: Variation, count
     return np.concatenate([encoded.descriptors() for _, encoded in closer])
 
 
-def _candidates(wanted: Sequence[tuple[int, int]], describe: Callable[[int, int], Array], size: int) -> Candidates:
-    rng = np.random.default_rng(0)
-    quota = max(1, _CANDIDATES // len(wanted))
-    drawn = [rng.permutation(describe(*pair))[:quota].copy() for pair in track(wanted, "Learning good parts")]
-    descriptors, owners = np.concatenate(drawn), np.repeat([i for i, _ in wanted], [len(some) for some in drawn])
-    basis = memory.principal_axes(descriptors)
-    return Candidates(descriptors, owners, basis, memory.cells_of(descriptors @ basis, size))
+def _candidates(
+    wanted: Sequence[tuple[int, int]], describe: Callable[[int, int, Judge], Array], size: int, judges: Sequence[Judge]
+) -> Candidates:
+    quota, found = max(1, _CANDIDATES // len(wanted)), []
+    for judge in judges:
+        rng = np.random.default_rng(0)
+        drawn = [
+            rng.permutation(describe(*pair, judge))[:quota].copy() for pair in track(wanted, "Learning good parts")
+        ]
+        found.append(np.concatenate(drawn))
+    owners, basis = np.repeat([i for i, _ in wanted], [len(some) for some in drawn]), memory.principal_axes(found[-1])
+    return Candidates(found[0], owners, basis, memory.cells_of(found[-1] @ basis, size))
 
 
 def _laid_out(images: Sequence[Working], chosen: Sequence[int], basis: Array, judge: Judge) -> dict[int, Array]:

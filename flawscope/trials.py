@@ -1,5 +1,6 @@
 """Good parts sent through the stages of a live image, and the gate and thresholds that follow from their scores."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,7 +11,7 @@ from flawscope.arrays import Array
 from flawscope.progress import track
 from flawscope.remembering import GoodParts
 from flawscope.scoring import Judge, Look, Working, find_boxes, first_look
-from flawscope.stages import verdict, zoom
+from flawscope.stages import screening, verdict, zoom
 
 _FOLDS = 16  # With more distinct parts than this, several are left out together.
 
@@ -30,6 +31,8 @@ class Scores:
     second: Array
     objected: Array  # bool: the expert asked for the second look
     gain: float
+    patches: int  # of a frame
+    fine: bool = False  # whether flaws smaller than a patch matter
 
     def final(self, gate: float) -> Array:
         return np.where((self.first >= gate) | self.objected, self.second, self.first)
@@ -65,6 +68,8 @@ def scores(trials: Sequence[Trial], judge: Judge) -> Scores:
         second=np.array([verdict.image_score(heat) for heat in second]),
         objected=np.array([zooming.expert_objects(each.look, judge.preset) for each in trials]),
         gain=gain,
+        patches=math.prod(trials[0].working.tiling.grid_hw),
+        fine=screening.is_fine(trials[0].working.least_cells),
     )
 
 
@@ -83,6 +88,7 @@ def by_part(values: Array, parts: Array) -> Array:
 
 
 def thresholds(found: Scores, parts: Array, used: Array, false_reject_rate: float, source: str) -> verdict.Thresholds:
-    gate = verdict.bound(by_part(found.first[used], parts[used]), verdict.SUSPICIOUS)
-    review = verdict.bound(by_part(found.final(gate)[used], parts[used]), false_reject_rate)
+    suspicious = verdict.FINE_SUSPICIOUS if found.fine else verdict.SUSPICIOUS
+    gate = verdict.bound(by_part(found.first[used], parts[used]), suspicious, found.patches)
+    review = verdict.bound(by_part(found.final(gate)[used], parts[used]), false_reject_rate, found.patches)
     return verdict.levels(gate, review, found.gain, source)

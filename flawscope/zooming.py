@@ -11,11 +11,12 @@ from flawscope.errors import EngineError
 from flawscope.presets import Preset, Zoom
 from flawscope.runtimes.engine import Engines
 from flawscope.scoring import Judge, Look, Working
-from flawscope.stages import fusion, tiles, zoom
+from flawscope.stages import fusion, screening, tiles, zoom
 from flawscope.stages.bppc import Box
 
 _UPSCALING = 4
 _WEIGHT = 0.25  # of a lone crop's map. A crop lacks the context that the first look had; a fused map has both.
+_FINE_WEIGHT = 0.75  # where flaws matter that only the second look resolves
 
 Closer = list[tuple[Box, Array]]  # boxes, and a raw map for each
 
@@ -64,9 +65,8 @@ def second_look(working: Working, regions: Sequence[Box], boxes: Array, judge: J
 def combined(look: Look, closer: Closer, gain: float, working: Working, judge: Judge) -> Array:
     """`gain` brings the second look's maps to the scale of the first. What is missing cannot be seen closer."""
     seen = appearance(look)
-    pasted = zoom.paste(
-        seen, [(box, heat * np.float32(gain)) for box, heat in closer], 1 if judge.preset.star else _WEIGHT
-    )
+    weight = 1 if judge.preset.star else _FINE_WEIGHT if screening.is_fine(working.least_cells) else _WEIGHT
+    pasted = zoom.paste(seen, [(box, heat * np.float32(gain)) for box, heat in closer], weight)
     return judge.screened(look.unscreened + (pasted - seen), working)
 
 

@@ -15,7 +15,7 @@ def stamped(serial):
 
 def polished(serial, at_xy=(240, 180)):
     """A small place that has lost its grain, and its mask."""
-    image, mask = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 7, 1, cv2.FILLED) > 0
+    image, mask = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 4, 1, cv2.FILLED) > 0
     image[mask] = 175
     return image, mask
 

@@ -104,8 +104,10 @@ def measure(blank: Recipe, target: Target) -> list[Agreement]:
         references = tuple(Reference(f"{i}.png", encode_png(image)) for i, image in enumerate(good))
         recipe = Recipe(blank.settings, references, head=blank.head)
         preset, (images, truths) = calibrating.preset_of(recipe), zip(*tests, strict=True)
-        ours, theirs = (cache(lambda network, of=of: _Remembering(of.engine(network))) for of in (target, wide))
-        known = calibrating.derive(recipe, preset, wide, theirs)
+        ours, theirs = _remembering(target), _remembering(wide)
+        guiding = calibrating.guide_of(preset, target)
+        guide = guiding and (ours if guiding == target else _remembering(guiding))
+        known = calibrating.derive(recipe, preset, wide, theirs, guide)
         expected = [pipeline.inspect([image], "A check image", known, theirs) for image in track(images, "FP32")]
         networks = [
             each for each in known.facts.preset.inspecting() if target.engine_name(each) != wide.engine_name(each)
@@ -114,7 +116,7 @@ def measure(blank: Recipe, target: Target) -> list[Agreement]:
         for key, tried in (trials | {(ALL, target.precision): networks}).items():
             mixed = _mixed(tried, ours, theirs)
             scoring = any(each.kind not in _OUTLINERS for each in tried)
-            calibration = calibrating.derive(recipe, preset, wide, mixed) if scoring else known
+            calibration = calibrating.derive(recipe, preset, wide, mixed, guide) if scoring else known
             results = [
                 pipeline.inspect([image], "A check image", calibration, mixed) for image in track(images, key[0])
             ]
@@ -124,6 +126,10 @@ def measure(blank: Recipe, target: Target) -> list[Agreement]:
 
 def _mixed(tried: Sequence[Network], ours: Engines, theirs: Engines) -> Engines:
     return lambda network: (ours if network in tried else theirs)(network)
+
+
+def _remembering(target: Target) -> Engines:
+    return cache(lambda network: _Remembering(target.engine(network)))
 
 
 class _Remembering:

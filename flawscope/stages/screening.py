@@ -17,11 +17,16 @@ def ignored_on(ignored: Array, size_hw: tuple[int, ...]) -> Array:
     return cv2.resize(ignored, (size_hw[1], size_hw[0]), interpolation=cv2.INTER_AREA) > 127
 
 
+def is_fine(least_cells: float) -> bool:
+    """Whether defects matter that are smaller than any spot on a map."""
+    return 0 < least_cells <= _SHORTEST
+
+
 def for_least_size(heat: Array, least_cells: float) -> Array:
     """A score averages a patch and a half. Flaws below that are widened to fill it; where none matter, spots go."""
-    if not least_cells:
-        return heat
-    return without_spots(heat, least_cells) if least_cells > _SHORTEST else cv2.dilate(heat, np.ones((5, 5), np.uint8))
+    if is_fine(least_cells):
+        return cv2.dilate(heat, np.ones((5, 5), np.uint8))
+    return without_spots(heat, least_cells) if least_cells else heat
 
 
 def without_spots(heat: Array, least_cells: float) -> Array:

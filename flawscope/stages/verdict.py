@@ -15,7 +15,9 @@ _TOP_CELLS = 24  # a patch and a half: a fixed number, so that more tiles do not
 _PRIOR_SPREAD, _PRIOR_PARTS = 0.2, 16
 _LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
 _REJECT_OVER_REVIEW, _HEADROOM = 1.25, 1.1
-SUSPICIOUS = 0.18  # the share of good parts that reach the gate
+_USUAL_PATCHES = 4096
+# The share of good parts that reach the gate; and that share where flaws matter that only the second look resolves.
+SUSPICIOUS, FINE_SUSPICIOUS = 0.18, 0.75
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,11 @@ def decide(score: float, thresholds: Thresholds) -> Verdict:
     return "review" if score < 1 else "reject"
 
 
-def bound(scores: Array, rate: float) -> float:
-    """The level that the next good part's score reaches at that rate, taking scores as log-normal."""
+def bound(scores: Array, rate: float, patches: int = _USUAL_PATCHES) -> float:
+    """The level that the next good part's score reaches at that rate, taking scores as log-normal.
+
+    A score is the highest among `patches`, and the spread of such a highest falls with the log of their number.
+    """
     from scipy.special import stdtrit
 
     logs, count = np.log(np.maximum(scores, 1e-6)), len(scores)
@@ -48,7 +53,8 @@ def bound(scores: Array, rate: float) -> float:
     freedom = count - 1 + prior
     # From absolute deviations: squared ones would let two untidy parts raise the threshold over most defects.
     seen = np.sqrt(np.pi / 2) * np.abs(logs - np.median(logs)).sum() / max(count - 0.75, 1)
-    spread = max(seen, _LEAST_SPREAD) ** ((count - 1) / freedom) * _PRIOR_SPREAD ** (prior / freedom)
+    expected = _PRIOR_SPREAD * min(1, np.log(_USUAL_PATCHES) / np.log(patches))
+    spread = max(seen, _LEAST_SPREAD) ** ((count - 1) / freedom) * expected ** (prior / freedom)
     return float(np.exp(np.median(logs) + stdtrit(freedom, 1 - rate) * spread * np.sqrt(1 + 1 / count)))
 
 
