@@ -71,6 +71,13 @@ class Judge:
     preset: Preset
     engines: Engines
 
+    @property
+    def head_only_sharpens(self) -> bool:
+        """Whether the memory decides alone, so that clean parts and magnified regions can be spared the head."""
+        preset = self.preset
+        needed = preset.zero_shot_share or preset.zoom_by_head or preset.expert or preset.star
+        return bool(self.knowledge.memory and preset.head and not needed)
+
     def remembered(self, encoded: Encoded, bank: Memory, filters: Array | None = None) -> tuple[Array, Array, Array]:
         """Grids of distances, of projected descriptors, and of likeness to the taught defects."""
         queries, sources = encoded.descriptors(), encoded.sources
@@ -110,14 +117,13 @@ def find_boxes(working: Working, judge: Judge) -> Array:
 
 
 def first_look(working: Working, boxes: Array, judge: Judge, gate: float = 0) -> Look:
-    """Where the head only sharpens the memory's map, a part that the memory puts below the raw `gate` is spared it."""
+    """`gate` is a raw score. Below it, the map may lack the head's share."""
     knowledge, preset, tiling = judge.knowledge, judge.preset, working.tiling
-    sharpens = knowledge.memory and preset.head and not (preset.zero_shot_share or preset.zoom_by_head or preset.expert)
     waiting, searched, told = [], [], []
     for tile in encode(tiles.cut(working.pixels, tiling), preset, judge.engines, tiling.patch_px):
         if knowledge.memory:
             searched.append(judge.remembered(tile, knowledge.memory, knowledge.filters))
-        if sharpens and tiling.count <= _TILES_HELD:
+        if judge.head_only_sharpens and tiling.count <= _TILES_HELD:
             waiting.append(tile)
         else:
             told.append(judge.head(tile, boxes))

@@ -52,7 +52,7 @@ def second_look(working: Working, regions: Sequence[Box], boxes: Array, judge: J
     bank = judge.knowledge.close_memory
     for box, encoded in close_stages(working, regions, judge.preset, judge.engines):
         distances = fusion.quietened(*judge.remembered(encoded, bank)[:2]) if bank else None
-        logits = next(iter(judge.head(encoded, boxes)), None)
+        logits = None if judge.head_only_sharpens else next(iter(judge.head(encoded, boxes)), None)
         seen = fusion.fuse(distances, logits, judge.preset.zero_shot_share)
         if not np.isfinite(seen).all():
             raise EngineError("The engines gave scores that are not numbers when zooming. Try --precision fp32.")

@@ -5,7 +5,7 @@ import numpy as np
 from flawscope.arrays import Array
 
 _PATCHES, _NEAR_PEAK = 6, 0.75  # of a lesson, at most; how odd each must be beside the oddest
-_ABOVE_GOOD = 1.0  # A filter fires from this many times its strongest answer to good parts,
+_ABOVE_GOOD = 1.1  # A filter fires from this many times its strongest answer to good parts,
 _BELOW_LESSON = 0.3  # but from no less than this share of its answer to the lesson itself.
 _MARGIN = 0.9  # The lesson must lie above that level by this factor, or it cannot be told from a good part.
 

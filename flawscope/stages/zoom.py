@@ -15,7 +15,7 @@ from flawscope.stages.fusion import CELLS
 from flawscope.stages.verdict import image_score
 
 THRESHOLD = 0.3  # of an expert whose map is a probability
-_NEAR_PEAK = 0.7  # of the image's score, for a map with no scale of its own
+_NEAR_PEAK = 0.85  # of the image's score, for a map with no scale of its own
 _MARGIN = 1  # patches around a cluster
 _MAX_POINTS = 2000
 _FEATHER = CELLS  # The rim of a crop lacks its surroundings, and is trusted less.
