@@ -188,9 +188,7 @@ def measure(
     subject: Embedded | Served, images: Sequence[Path], rounds: int
 ) -> dict[str, tuple[list[Sample], list[float]]]:
     """For parts that pass and parts that do not: their rows, and whole times from other calls with no stopwatch."""
-    passed = {
-        image: subject.inspect(image) == "pass" for image in images
-    }  # Engines compile for each shape at first sight.
+    passed = {image: subject.inspect(image) == "pass" for image in images}  # Engines compile at first use.
     groups: dict[str, tuple[list[Sample], list[float]]] = {}
     for image in sorted(images, key=lambda image: not passed[image]) * rounds:
         samples, whole = groups.setdefault("passes" if passed[image] else "does not pass", ([], []))

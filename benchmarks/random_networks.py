@@ -18,7 +18,7 @@ sys.path.append(str(Path(__file__).parents[1]))  # for a machine where Flawscope
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # width, heads, layers, patches across, px to a patch
 _CLIP_L, _SAM_B, _SAM_H = (1024, 16, 24, 24, 14), (768, 12, 12, 14, 16), (1280, 16, 32, 64, 16)
-_ENCODERS = {"fast": (384, 6, 9, 32, 14), "accurate": (768, 12, 10, 32, 14), "dcs": _CLIP_L, "expert-zoom": _CLIP_L}
+_ENCODERS = {"fast": (384, 6, 9, 32, 14), "accurate": (768, 12, 8, 32, 14), "dcs": _CLIP_L, "expert-zoom": _CLIP_L}
 _SAMS = {"fast": _SAM_B, "accurate": _SAM_B, "dcs": _SAM_H}
 _WINDOW = 14
 
@@ -59,7 +59,7 @@ def _networks(preset: str) -> dict[str, Callable[[], object]]:
     networks: dict[str, Callable[[], object]] = {"image encoder": Vit(*_ENCODERS[preset]).eval()}
     if preset not in _SAMS:
         return networks
-    networks["ADCI"] = lambda: [adci(grid, text) for _ in range(3 if preset == "fast" else 4)]
+    networks["ADCI"] = lambda: [adci(grid, text) for _ in range(4 if preset == "dcs" else 3)]
     networks["SAM encoder"] = Vit(*_SAMS[preset], windows=True).eval()
     if not importlib.util.find_spec("transformers"):
         print("transformers is missing, so Grounding DINO and SAM's decoder are not timed.", file=sys.stderr)

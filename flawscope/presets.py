@@ -98,7 +98,7 @@ PRESETS = {
         encoder=Network(
             kind="dinov2_encoder",
             source="facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415",
-            layers=(4, 6, 8, 10),
+            layers=(4, 6, 8),
         ),
         skips_ground=True,
         text=_SIGLIP,

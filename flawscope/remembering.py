@@ -122,6 +122,10 @@ def _closely(image: Working, number: int, view: int, variation: Variation, count
     assert preset.zoom
     seen = replace(image, frame=views.view(image.frame, view, variation, number))
     regions = zoom.forced_regions(image.tiling.grid_hw, preset.zoom.sides, count, rng)
+    if judge.knowledge.ignored is not None:
+        mask = views.view(tiles.resize_map(judge.knowledge.ignored, image.frame.shape), view, variation, number)
+        hidden = screening.ignored_on(mask, image.tiling.grid_hw)
+        regions = [box for box in regions if not zoom.crop(hidden, box, hidden.shape).any()] or regions
     # A star graph has met this many regions at a time, in training and in use.
     step = preset.zoom.regions
     groups = (regions[start : start + step] for start in range(0, len(regions), step))

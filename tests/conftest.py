@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+import threadpoolctl
 from helpers import plate, write
 from hypothesis import settings
 
@@ -12,6 +13,13 @@ settings.load_profile("seeded")
 
 # A fresh clone exports for real, later runs are quick, and the user's own cache is left alone.
 os.environ.setdefault("FLAWSCOPE_CACHE", str(Path(__file__).parents[1] / ".test_cache"))
+
+# Each worker, with the servers that it starts, gets its own share of the cores. Shared ones are far slower.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    cores, workers = sorted(os.sched_getaffinity(0)), int(os.environ["PYTEST_XDIST_WORKER_COUNT"])
+    os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) :: workers] or cores)
+    os.environ["OMP_NUM_THREADS"] = str(len(os.sched_getaffinity(0)))
+    threadpoolctl.threadpool_limits(len(os.sched_getaffinity(0)))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,76 @@
+"""How time and memory grow with the size of a frame and the number of files, through the command line."""
+
+import json
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+from served import COMMAND
+
+from flawscope.arrays import Array
+from flawscope.generated import specimen
+
+PRODUCT = 11
+
+
+def command(*arguments: object) -> tuple[float, list[float], float]:
+    """Its seconds, the seconds before each line that it prints, and its peak GB."""
+    times = [time.perf_counter()]
+    with subprocess.Popen(
+        [COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
+        for line in process.stdout or ():
+            assert json.loads(line).get("verdict") != "error", line
+            times.append(time.perf_counter())
+        _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) in (0, 1), arguments
+    return time.perf_counter() - times[0], np.diff(times).tolist(), usage.ru_maxrss * 1024 / 1e9
+
+
+def frame(serial: int, side: int, flaws: int = 0) -> Array:
+    return cv2.resize(specimen(PRODUCT, serial, flaws=flaws, size=min(side, 768)).image, (side, side))
+
+
+def by_size(folder: Path, side: int) -> str:
+    (good := folder / f"good-{side}").mkdir()
+    for serial in range(4):
+        cv2.imwrite(f"{good}/{serial}.png", frame(serial, side))
+    cv2.imwrite(png := f"{folder}/part.png", frame(9, side))
+    cv2.imwrite(tiff := f"{folder}/part.tif", frame(9, side).astype(np.uint16) * 257)
+    cv2.imwrite(flawed := f"{folder}/flawed.png", frame(9, side, 3))
+    enrolling, _, enrolling_gb = command("enroll", good, "--out", recipe := folder / f"{side}.recipe")
+    _, steps, gigabytes = command("inspect", recipe, *[png] * 5, *[tiff] * 5, *[flawed] * 5, "--json")
+    zero_shot = command("inspect", folder / "none.recipe", *[png] * 5, "--json")[1]
+    times = " | ".join(f"{1000 * np.median(some[1:4]):.0f}" for some in (steps, steps[5:], steps[10:], zero_shot))
+    return f"| {side}×{side} | {times} | {gigabytes:.2f} | {enrolling:.0f} s, {enrolling_gb:.2f} GB |"
+
+
+def by_count(folder: Path, count: int) -> str:
+    """One part in twenty is flawed."""
+    for name in ("good", "bad"):
+        (folder / f"{count}/{name}").mkdir(parents=True)
+    for serial in range(20):
+        cv2.imwrite(f"{folder}/{serial}.png", frame(20 + serial, 256, 3 * (serial == 0)))
+    for number in range(count):
+        os.link(folder / f"{number % 20}.png", folder / f"{count}/{'good' if number % 20 else 'bad'}/{number}.png")
+    recipe, parts, out = folder / "256.recipe", folder / str(count), ("--out", folder / f"out-{count}", "--json")
+    runs = [command("inspect", recipe, parts, *out)]
+    runs += [command("evaluate", parts, "--recipe", recipe, *out)] if count <= 1000 else []
+    return (
+        f"| {count:,} | " + " | ".join(f"{seconds:.1f} s, {gigabytes:.2f} GB" for seconds, _, gigabytes in runs) + " |"
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        command("enroll", "--out", Path(scratch) / "none.recipe")
+        print("| frame | PNG, ms | 16-bit TIFF | flawed PNG | zero-shot | GB | enrolling 4 |\n" + "|---" * 7 + "|")
+        for side in (256, 1024, 2500, 5000):
+            print(by_size(Path(scratch), side), flush=True)
+        print("\n| files | `inspect --out` | `evaluate` |\n" + "|---" * 3 + "|")
+        for count in (10, 100, 1000, 10_000):
+            print(by_count(Path(scratch), count), flush=True)
