@@ -106,7 +106,7 @@ def measure(blank: Recipe, target: Target) -> list[Agreement]:
         preset, (images, truths) = calibrating.preset_of(recipe), zip(*tests, strict=True)
         ours, theirs = _remembering(target), _remembering(wide)
         guiding = calibrating.guide_of(preset, target)
-        guide = guiding and (ours if guiding == target else _remembering(guiding))
+        guide = None if guiding is None else ours if guiding == target else _remembering(guiding)
         known = calibrating.derive(recipe, preset, wide, theirs, guide)
         expected = [pipeline.inspect([image], "A check image", known, theirs) for image in track(images, "FP32")]
         networks = [

@@ -14,9 +14,10 @@ from flawscope.stages import fusion, windows
 from flawscope.stages.bppc import POSITIVE, Prompt
 
 _SAM_WEIGHT = 0.5
+_SOFTENING = 0.5  # SAM is too sure of edges on a crop so much smaller than the images that it learned from.
 # The vote that a pixel needs, by its region's area in cells. The map swells small flaws, and shrinks large ones.
 _AREAS, _MAJORITIES = (60, 600), (0.92, 0.74)
-_WILD = 0.1  # Where less than this share of a region would stay, SAM has outlined something else.
+_WILD = 0.03  # Where less than this share of a region would stay, SAM has outlined something else.
 _DIMMED = 0.15  # what trimmed cells of the map lose
 
 
@@ -30,7 +31,7 @@ def trim(coarse: Array, relief: Array, outlines: Iterable[tuple[windows.Window, 
         positives = np.minimum(prompt.points_xy[prompt.labels == POSITIVE] * side, (width - 1, height - 1))
         region = _pieces_at(coarse[at], positives.astype(int))
         cells = min(side, 4 * len(logits))
-        belief = fusion.probability(cv2.resize(logits, (cells, cells)))
+        belief = fusion.probability(_SOFTENING * cv2.resize(logits, (cells, cells)))
         votes = windows.sample(relief, window, cells, coarse.shape) + _SAM_WEIGHT * belief
         area = max(1, np.count_nonzero(region) * relief.size / coarse.size)
         elected = windows.enlarge(votes, side, (height, width)) > np.interp(np.log(area), np.log(_AREAS), _MAJORITIES)
