@@ -24,9 +24,10 @@ from flawscope_client import AsyncClient, Client, ClientError
 WARM_UP = 1000
 
 
-def part(serial: int, flaws: int = 0) -> Array:
+def part(serial: int, flawed: bool = False) -> Array:
     """A small one on plain ground, which is quick to inspect."""
-    return cv2.copyMakeBorder(specimen(1, serial, flaws=flaws, size=192).image, 128, 128, 128, 128, cv2.BORDER_CONSTANT)
+    image = cv2.copyMakeBorder(specimen(1, serial, size=192).image, 128, 128, 128, 128, cv2.BORDER_CONSTANT)
+    return cv2.circle(image, (200 + serial % 50, 224), 16, (255, 0, 255), cv2.FILLED) if flawed else image
 
 
 def outcome(client: Client, image: bytes, part_id: str | None = None) -> str:
@@ -88,9 +89,14 @@ def kill_and_stop(server: Server, image: bytes) -> None:
     with Client(server.address) as client:
         next(each for each in server.family() if "dinov2_encoder" in " ".join(each.cmdline())).kill()
         start = time.perf_counter()
+        while client.is_ready():
+            time.sleep(0.02)
+        noticed = time.perf_counter() - start
         while outcome(client, image).endswith("Error"):
             time.sleep(0.1)
-    print(f"A killed backend: answering again after {time.perf_counter() - start:.1f} s.")
+    print(
+        f"A killed backend: not ready after {noticed:.1f} s, and answering again after {time.perf_counter() - start:.1f} s."
+    )
     start = time.perf_counter()
     server.process.terminate()
     print(f"SIGTERM: status {server.process.wait()} after {time.perf_counter() - start:.1f} s.")
@@ -103,7 +109,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
     with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
         flawscope.enroll(map(part, range(16))).save(Path(scratch) / "part.recipe")
-        images = [encode_png(part(100 + i, flaws=3 * (i % 20 == 19))) for i in range(40)]
+        images = [encode_png(part(100 + i, flawed=i % 20 == 19)) for i in range(40)]
         with serving(Path(scratch)) as server:
             carried = soak(server, images, args.requests)
             for timeout in (30, 0.3):  # The second abandons its requests.

@@ -34,7 +34,8 @@ STEPS = {
     "outline": Signature((TICKET, FINDINGS, ORIGINAL), PUBLIC.outputs),
 }
 # A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
-INSTANCES = {"detect": 2, "zoom": 2, "bppc": 2}
+# A second encoder fills the gaps in which the first one's threads wait for each other.
+INSTANCES = {"dinov2_encoder": 2, "detect": 3, "zoom": 2, "bppc": 2}
 
 ENSEMBLES = {
     "inspect": (ADMIT, "detect", "zoom", "bppc", "outline"),

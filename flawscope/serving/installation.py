@@ -55,6 +55,9 @@ def environment(triton: Path) -> dict[str, str]:
         "PATH": before("PATH", Path(sys.executable).parent),  # how the stub finds this environment's packages
         "LD_LIBRARY_PATH": before("LD_LIBRARY_PATH", libraries, sysconfig.get_config_var("LIBDIR")),
         "FLAWSCOPE_CACHE": str(cache.root()),
+        # The engines need the cores. A step's own threads would spin beside them.
+        "OPENBLAS_NUM_THREADS": "1",
+        "OPENCV_FOR_THREADS_NUM": "1",
         # Otherwise every large tensor is mapped and unmapped anew, which costs more than copying it.
         "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
         "MALLOC_TRIM_THRESHOLD_": str(256 * 2**20),
