@@ -94,9 +94,7 @@ def kill_and_stop(server: Server, image: bytes) -> None:
         noticed = time.perf_counter() - start
         while outcome(client, image).endswith("Error"):
             time.sleep(0.1)
-    print(
-        f"A killed backend: not ready after {noticed:.1f} s, and answering again after {time.perf_counter() - start:.1f} s."
-    )
+    print(f"Backend killed: unready at {noticed:.1f} s, answering at {time.perf_counter() - start:.1f} s.")
     start = time.perf_counter()
     server.process.terminate()
     print(f"SIGTERM: status {server.process.wait()} after {time.perf_counter() - start:.1f} s.")
