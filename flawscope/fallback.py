@@ -20,7 +20,7 @@ from flawscope.stages import frames, verdict, views
 _FIRST_PRODUCT = 900_000  # past every generated product that training sees
 # With good images and with none: products, good specimens of each, and their wear.
 # Real good parts are less tidy than the ones that the head was trained on.
-_FEW_SHOT, _ZERO_SHOT = (12, 2, 2.0), (96, 1, 2.5)
+_FEW_SHOT, _ZERO_SHOT = (12, 2, 1.25), (96, 1, 2.5)
 # Scores follow roughness only in part: it cannot show how the next part will differ from these.
 _ROUGHNESS_POWER = 0.5
 

@@ -75,6 +75,8 @@ def _split(length: int, limit: int) -> tuple[int, tuple[int, ...]]:
 def resize_rgb(pixels: Array, size_hw: Sequence[int]) -> Array:
     """uint8 grey or RGB, to RGB of that size. Shrinking averages, so that every pixel counts."""
     shrinks = size_hw[0] * size_hw[1] < pixels.shape[0] * pixels.shape[1]
+    if pixels.ndim == 2 and not shrinks:  # OpenCV's bicubic rounds one channel and three differently.
+        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
     resized = cv2.resize(pixels, (size_hw[1], size_hw[0]), interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC)
     return cv2.cvtColor(resized, cv2.COLOR_GRAY2RGB) if resized.ndim == 2 else resized
 
