@@ -57,10 +57,11 @@ class Vit(nn.Module):
         """`kept` numbers the patches that are encoded, row by row."""
         batch, patch = pixels.shape[0], self.patches.stride[0]
         rows, columns = pixels.shape[1] // patch, pixels.shape[2] // patch
-        squares = pixels.reshape(-1, patch, columns, patch * 3).transpose(1, 2).reshape(-1, patch * patch * 3)
-        # Cutting bytes and then multiplying is the convolution, without its work on the patches that are skipped.
+        floats = pixels.float()  # TensorRT can do nothing else with uint8.
+        squares = floats.reshape(-1, patch, columns, patch * 3).transpose(1, 2).reshape(-1, patch * patch * 3)
+        # Cutting patches and then multiplying is the convolution, without its work on the patches that are skipped.
         chosen = squares.index_select(0, (kept + torch.arange(batch)[:, None] * (rows * columns)).flatten())
-        shades = chosen.reshape(batch, -1, patch * patch * 3).float() * self.gains + self.offsets
+        shades = chosen.reshape(batch, -1, patch * patch * 3) * self.gains + self.offsets
         tokens = functional.linear(shades, self.kernels, self.patches.bias)
         side = self.resizers.shape[-1]
         down = (self.resizers[rows, :rows] @ self.positions).reshape(rows, side, -1)

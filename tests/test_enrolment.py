@@ -85,7 +85,7 @@ def test_more_good_images_than_views_fit_in_the_same_bank():
         ({"expert": "heda"}, "Name map, memory, head or an ONNX file"),
         ({"diffusion_steps": 5}, "no upscaler"),
         ({"ignore": np.zeros((360, 480), np.uint8)}, "one even shade"),
-        ({"ignore": np.eye(100, dtype=bool)}, "is 100×100, but the good images are 480×360"),
+        ({"ignore": np.eye(100, dtype=bool)}, "is 100×100, but the images are 480×360"),
         ({"name": ""}, "name is ''"),
         ({"preset": "quick"}, "Choose one of: fast"),
         ({"networks": {"backbone": "x"}}, "Choose from: encoder"),

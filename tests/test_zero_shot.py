@@ -59,18 +59,18 @@ def test_any_bit_depth_gives_the_same_score(zero_shot):
     assert scores == pytest.approx([zero_shot.inspect(plate(50)).score] * 2, abs=1e-3)
 
 
-@pytest.mark.parametrize(("spot", "expected"), [(False, set()), (True, {"sam_encoder", "sam_decoder"})])
-def test_sam_runs_only_for_a_part_that_does_not_pass(inspector, spot, expected):
+@pytest.mark.parametrize(("spot", "expected"), [(False, set()), (True, {"adci_head", "sam_encoder", "sam_decoder"})])
+def test_a_clean_part_meets_neither_the_head_nor_sam(inspector, spot, expected):
     used, facts = set(), inspector.calibration.facts
 
     def engines(network):
         used.add(network.kind)
         return inspector.target.engine(network)
 
-    findings = pipeline.detect([plate(50, spot=spot)], "it", inspector.calibration, engines)
+    findings = pipeline.detect([plate(0, spot=spot)], "it", inspector.calibration, engines)
     findings = pipeline.zoom(findings, inspector.calibration, engines)
     pipeline.outline(pipeline.prompt(findings, facts, engines), inspector.calibration, engines)
-    assert used == {"dinov2_encoder", "adci_head"} | expected
+    assert used == {"dinov2_encoder"} | expected
 
 
 def test_sam_brings_the_outline_closer_to_the_drawn_stain(inspector, good_folder):
