@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from flawscope.arrays import Array
@@ -49,7 +50,16 @@ def segment(finding: Finding, facts: Facts, engines: Engines) -> tuple[Array, Ar
     coarse = regions.to_mask(relief, finding.size_hw)
     mask = trimming.trim(coarse, relief, _outlines(finding, facts, engines))
     regions.drop_crumbs(mask, finding.anomaly_map, facts.thresholds.review)
+    _fill_small_holes(mask)
     return mask, trimming.blend(finding.anomaly_map, coarse, mask) if facts.preset.sam else finding.anomaly_map
+
+
+def _fill_small_holes(mask: Array) -> None:
+    """The inside of an even flaw is less odd than its rim. A thin ring around a wide opening stays a ring."""
+    outlines, links = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for hole, (*_, around) in zip(outlines, links[0] if outlines else (), strict=True):
+        if around >= 0 and 2 * cv2.contourArea(hole) < cv2.contourArea(outlines[around]):
+            cv2.drawContours(mask.view(np.uint8), [hole], 0, (1,), cv2.FILLED)
 
 
 def _relief(finding: Finding, facts: Facts) -> Array:
