@@ -32,11 +32,11 @@ def test_both_mistakes_are_mended_and_the_other_images_stay_right(taught, recipe
     assert [each.is_right for each in taught.changes if not each.new] == [True] * len(recipe.references)
 
 
-def test_lessons_carry_over_to_other_parts_and_hide_no_defect(taught, inspector):
+def test_lessons_hold_for_other_photographs_and_hide_no_defect(taught, inspector):
+    noisy = polished(61)[0] + np.random.default_rng(0).normal(0, 1.5, (360, 480))
+    again = np.roll(cv2.convertScaleAbs(noisy, alpha=1.03), (2, 3), (0, 1))
     after = flawscope.Inspector(taught.recipe)
-    passed = [
-        [each.inspect(x).verdict == "pass" for x in (stamped(70), polished(71)[0])] for each in (inspector, after)
-    ]
+    passed = [[each.inspect(x).verdict == "pass" for x in (stamped(70), again)] for each in (inspector, after)]
     assert passed == [[False, True], [True, False]]
     assert [after.inspect(plate(50 + i, spot=i == 4)).verdict == "pass" for i in range(5)] == [True] * 4 + [False]
 
