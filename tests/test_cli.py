@@ -20,6 +20,14 @@ def test_enroll_does_not_overwrite_an_image(good_folder, tmp_path):
     assert "is not a recipe" in done.stderr
 
 
+@pytest.mark.parametrize("damaged", [False, True])
+def test_enroll_keeps_a_recipe_whose_images_would_be_lost(recipe_file, good_folder, tmp_path, damaged):
+    (out := tmp_path / "plate.recipe").write_bytes(before := recipe_file.read_bytes()[: -9 if damaged else None])
+    done = run("enroll", *[good_folder] * damaged, "--name", "plate", cwd=tmp_path)
+    assert (done.returncode, out.read_bytes()) == (2, before)
+    assert ("damaged" if damaged else "holds 6 good images") in done.stderr
+
+
 def test_the_exit_status_tells_passed_from_not_passed_from_error(recipe, recipe_file, tmp_path):
     write(tmp_path / "b.png", plate(50))
     assert run("inspect", recipe_file, tmp_path).returncode == 0

@@ -38,12 +38,7 @@ def enroll(
         if not name or Path(name).name != name:
             raise typer.BadParameter("Give --out FILE, or a --name that can be a file's name.")
         out = Path(f"{name}.recipe")
-    if out.exists() and not (out.is_file() and _is_replaceable(out)):
-        raise flawscope.RecipeError(f"{out} exists, and is not a recipe. Choose another --out.")
-    if lessons := _lessons_in(out):
-        raise flawscope.RecipeError(
-            f"{out} holds {lessons} lessons, which would be lost. Move it, or choose another --out."
-        )
+    _require_replaceable(out, zero_shot=not images)
     with warnings.catch_warnings(action="ignore", category=flawscope.EnrolmentWarning):
         recipe = flawscope.enroll(
             images or [],
@@ -68,19 +63,15 @@ def enroll(
     say(f'Enrolled "{recipe.name}" {how}: {out} (revision {recipe.revision})')
 
 
-def _lessons_in(path: Path) -> int:
+def _require_replaceable(out: Path, *, zero_shot: bool) -> None:
+    """A slip such as `--out good/*`, or forgetting the images, must not cost the user a file."""
+    if not out.exists() or (out.is_file() and not out.stat().st_size):
+        return
     try:
-        return len(flawscope.Recipe.load(path).lessons)
-    except flawscope.RecipeError:
-        return 0
-
-
-def _is_replaceable(path: Path) -> bool:
-    """A slip such as `--out good/*` must not overwrite an image."""
-    if path.suffix == ".recipe" or not path.stat().st_size:
-        return True
-    try:
-        flawscope.Recipe.load(path)
-    except flawscope.RecipeError:
-        return False
-    return True
+        old = flawscope.Recipe.load(out)
+    except flawscope.RecipeError as error:  # A damaged recipe, or one from a later release, may hold lessons too.
+        cause = str(error) if out.suffix == ".recipe" else f"{out} exists, and is not a recipe."
+        raise flawscope.RecipeError(f"{cause} To enroll, move it or choose another --out.") from None
+    if old.lessons or (zero_shot and old.references):
+        lost = f"{len(old.lessons)} lessons" if old.lessons else f"{len(old.references)} good images"
+        raise flawscope.RecipeError(f"{out} holds {lost}, which would be lost. Move it, or choose another --out.")
