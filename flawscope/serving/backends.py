@@ -92,12 +92,15 @@ class ServingBackend(Backend):
 class StepBackend(ServingBackend):
     """A step of the pipeline, for any of the served recipes. The one that ends a request logs it."""
 
+    _last_seconds = 0.0
+
     def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
         raise NotImplementedError
 
     def answer(self, inputs: Tensors, request: Any) -> Tensors:
         ticket, start = Ticket.model_validate_json(inputs["TICKET"].item()), time.perf_counter()
-        ticket.require_time_left()
+        # The later steps carry on with work that is mostly done.
+        ticket.require_time_left(2 * self._last_seconds if "IMAGE" in inputs else 0)
         catalogue = self.catalogue(ticket.catalogue)
         calibration = _calibration(self.home.folder / catalogue.calibrations[ticket.recipe])
         image = next((inputs[name].item() for name in ("IMAGE", "ORIGINAL") if name in inputs), b"")
@@ -107,7 +110,7 @@ class StepBackend(ServingBackend):
             with suppress(RecordsError):  # The first fault is the one to tell.
                 watching.note(ticket, calibration.facts, failure(error, calibration.facts.made_by()), image)
             raise
-        ticket.seconds[self.name] = time.perf_counter() - start
+        ticket.seconds[self.name] = self._last_seconds = time.perf_counter() - start
         if "REPORT" in outputs:
             watching.note(ticket, calibration.facts, json.loads(outputs["REPORT"].item()), image)
         outputs = {"TICKET": strings(ticket.model_dump_json().encode()), **outputs}

@@ -3,7 +3,7 @@
 import math
 import time
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from flawscope.errors import UnavailableError
 
@@ -12,10 +12,16 @@ class Ticket(BaseModel):
     recipe: str
     catalogue: str  # Every step keeps to it, so a swap or a new recipe never falls inside a request.
     part_id: str | None = None
-    deadline: float | None = None  # by time.monotonic, which all processes share
+    admitted: float = Field(default_factory=time.monotonic)  # All processes share that clock.
+    deadline: float | None = None
     seconds: dict[str, float] = {}  # by step
     rehearsal: bool = False  # a warm-up, which is neither logged nor counted
 
-    def require_time_left(self) -> None:
-        if time.monotonic() > (self.deadline or math.inf):
+    def require_time_left(self, needed: float = 0) -> None:
+        """In a full queue every request reaches its turn just too late to finish, unless those are dropped.
+
+        `needed` seconds are a guess, so they count only for a request that has waited as long.
+        """
+        now = time.monotonic()
+        if now + min(needed, now - self.admitted) > (self.deadline or math.inf):
             raise UnavailableError("Request timeout expired.")
