@@ -1,9 +1,11 @@
 """Messages for people. They go to standard error, and users' text is never read as markup."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from rich import box
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
 VERDICT_STYLES = {"pass": "green", "review": "yellow", "reject": "red", "error": "magenta"}
@@ -17,6 +19,18 @@ def plain(text: str, style: str = "") -> Text:
 
 def say(message: str, style: str = "") -> None:
     Console(stderr=True, soft_wrap=True).print(plain(message, style))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Names, and then figures, on standard output."""
+    table = Table(headings[0], box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for heading in headings[1:]:
+        table.add_column(heading, justify="right")
+    for row in rows:
+        table.add_row(*map(plain, row))
+    console = Console()
+    console.width = max(console.width, 120)  # A narrower table would cut figures short.
+    console.print(table)
 
 
 def verdict_row(label: str, line: Mapping[str, Any]) -> None:

@@ -4,14 +4,11 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 import flawscope
 from flawscope import defaults
 from flawscope.cli import options
-from flawscope.cli.console import plain, say
+from flawscope.cli.console import print_table, say
 
 _HEADINGS = {
     "image_auroc": "image\nAUROC",
@@ -79,11 +76,5 @@ def evaluate(
 
 def _print_table(rows: list[dict[str, Any]]) -> None:
     shown = [name for name in _HEADINGS if any(name in row for row in rows)]
-    table = Table("category", box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for name in shown:
-        table.add_column(_HEADINGS[name], justify="right")
-    for row in rows:
-        table.add_row(plain(row["category"]), *(f"{row[name]:.1f}" if name in row else "–" for name in shown))
-    console = Console()
-    console.width = max(console.width, 120)  # A narrower table would cut figures short.
-    console.print(table)
+    cells = ([row["category"], *(f"{row[name]:.1f}" if name in row else "–" for name in shown)] for row in rows)
+    print_table(["category", *(_HEADINGS[name] for name in shown)], cells)

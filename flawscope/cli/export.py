@@ -2,13 +2,10 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
 
 from flawscope import defaults
 from flawscope.cli import options
-from flawscope.cli.console import say
+from flawscope.cli.console import print_table, say
 
 
 def export(
@@ -32,14 +29,14 @@ def export(
 
     target = choose(runtime or ("onnxruntime" if backend == "onnxruntime" else None), precision, int8_images)
     done = exporting.export(preset, options.network_sources(networks), target, recipes, out, backend)
-    headings = ("in INT8 %", "map error %", "mask IoU %", "same verdicts %", "image AUROC", "pixel AP")
-    table = Table("against FP32", "precision", *headings, box=box.SIMPLE_HEAD)
+    rows = []
     for each in done.agreements:
         share = f"{100 * done.int8_shares[each.engine]:.0f}" if each.engine in done.int8_shares else ""
         shares = (f"{value:.1f}" for value in (each.map_error, each.mask_iou, each.same_verdicts))
         changes = (f"{value:+.2f}" for value in (each.image_auroc_change, each.pixel_ap_change))
-        table.add_row(each.engine, each.precision, share, *shares, *changes)
-    Console().print(table)
+        rows.append((each.engine, each.precision, share, *shares, *changes))
+    figures = ("in\nINT8 %", "map\nerror %", "mask\nIoU %", "same\nverdicts %", "image\nAUROC", "pixel\nAP")
+    print_table(("against FP32", "precision", *figures), rows)
     if target.precision == "fp16" and not target.on_gpu:
         say("A CPU may widen FP16 activations, so this proves less than the same check on a GPU.", "yellow")
     for note in done.left_out:

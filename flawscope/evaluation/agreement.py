@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from flawscope import calibrating, pipeline
-from flawscope.arrays import Array
+from flawscope.arrays import Array, relative_error
 from flawscope.evaluation.metrics import PixelTally, overlap, ranking
 from flawscope.generated import specimen
 from flawscope.images import encode_png
@@ -22,8 +22,9 @@ from flawscope.runtimes.engine import Engine, Engines
 from flawscope.runtimes.target import Target
 
 ALL = "all together"
-_PRODUCTS = (3001, 3002)  # apart from those that INT8 and the heads have seen
-_REFERENCES, _TESTS = 4, 34  # of each product; half of the tests are flawed
+_PRODUCTS = (3001, 3002, 3003, 3004)  # apart from those that INT8 and the heads have seen
+# Of each product. Half of the tests are flawed: with fewer, one large flaw decides the pixel AP.
+_REFERENCES, _TESTS = 4, 68
 _OUTLINERS = ("sam_encoder", "sam_decoder")
 
 Case = tuple[list[Array], list[tuple[Array, Array]]]  # good images; test images and their true masks
@@ -76,7 +77,7 @@ class Comparison:
 
     def add_product(self, ours: Sequence[Result], wide: Sequence[Result], truths: Sequence[Array]) -> None:
         for a, b in zip(ours, wide, strict=True):
-            error = float(np.linalg.norm(a.anomaly_map - b.anomaly_map) / np.linalg.norm(b.anomaly_map))
+            error = relative_error(a.anomaly_map, b.anomaly_map)
             outlined = "pass" not in (a.verdict, b.verdict)
             self.pairs.append((a.verdict == b.verdict, error, overlap(a.mask, b.mask) if outlined else None))
         self.changes.append(_accuracy(ours, truths) - _accuracy(wide, truths))

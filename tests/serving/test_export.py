@@ -18,12 +18,9 @@ from flawscope_client import Client
 @pytest.fixture(scope="module")
 def exported(recipe_file, tmp_path_factory):
     out = tmp_path_factory.mktemp("export")
-    # These tests are of what export writes. A few images cannot hold the gate's limits, whose refusal is tested below.
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(agreement, "_PRODUCTS", (3001,))
-        patch.setattr(agreement, "_TESTS", 8)
-        patch.setattr(agreement.Agreement, "misses", lambda _: [])
-        exporting.export("fast", {}, choose(precision="int8"), recipe_file.parent, out / "first", None)
+    done = run("export", "--precision", "int8", "--recipes", recipe_file.parent, "--out", out / "first")
+    assert done.returncode == 0, done.stderr
+    assert "dinov2_encoder" in done.stdout and "…" not in done.stdout
     return (out / "first").rename(out / "moved")
 
 
