@@ -1,21 +1,13 @@
 """How near `fast`'s INT8 encoder comes to the rate of one large matrix product, on a CPU with bf16 and VNNI."""
 
-import time
-from collections.abc import Callable
-
 import numpy as np
+from timing import seconds
 
 from flawscope.presets import PRESETS
 from flawscope.runtimes.openvino import ov
 from flawscope.runtimes.target import choose
 
 SIDE, TOKENS, WIDTH, BLOCKS = 2048, 1024, 384, 9
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 if __name__ == "__main__":

@@ -11,15 +11,16 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from peer import SHOTS, in_turns, timer
+from peer import SHOTS
 from served import COMMAND, serving
+from timing import in_turns, seconds, timer
 
 import flawscope
 from flawscope.evaluation.datasets import find_categories
@@ -27,12 +28,6 @@ from flawscope_client import Client
 
 Rows = Iterator[tuple[str, str]]
 RECIPES = 20
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def command(*arguments: object) -> None:

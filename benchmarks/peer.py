@@ -6,41 +6,17 @@ python benchmarks/peer.py /tmp/peer/bin/python DATA/bottle DATA/screw DATA/capsu
 
 import argparse
 import subprocess
-import time
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from timing import in_turns, timer
 
 import flawscope
 from flawscope.evaluation.datasets import Category, find_categories
 
-SHOTS, TURN, GOOD_SHARE = 4, 5, 0.95
-
-Timer = Callable[[Path], float]
-
-
-def timer(work: Callable[[Path], object]) -> Timer:
-    def seconds(image: Path) -> float:
-        start = time.perf_counter()
-        work(image)
-        return time.perf_counter() - start
-
-    return seconds
-
-
-def in_turns(timers: Mapping[str, Timer], images: Sequence[Path], rounds: int) -> dict[str, list[float]]:
-    """In ms. A few images a turn, so that a slow minute of the machine falls on all alike."""
-    times: dict[str, list[float]] = defaultdict(list)
-    for start in [*range(0, len(images), TURN)] * rounds:
-        for name, seconds in timers.items():
-            time.sleep(0.05)  # The last one's idle threads stop spinning.
-            seconds(images[start - 1])
-            times[name] += [1000 * seconds(image) for image in images[start : start + TURN]]
-    return times
+SHOTS, GOOD_SHARE = 4, 0.95
 
 
 def compare(python: Path, category: Category, rounds: int) -> str:

@@ -11,7 +11,7 @@ import torch
 from tokenizers import Tokenizer
 
 from flawscope import cache
-from flawscope.arrays import Array
+from flawscope.arrays import Array, relative_error
 from flawscope.errors import EngineError
 from flawscope.generated import specimen
 from flawscope.networks import Signature
@@ -22,10 +22,6 @@ _FP32_TOLERANCE = 1e-3
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 Inputs = tuple[torch.Tensor, ...]
-
-
-def relative_error(found: Array, expected: Array) -> float:
-    return float(np.linalg.norm(found - expected) / (np.linalg.norm(expected) + 1e-12))
 
 
 @dataclass(frozen=True)

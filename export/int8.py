@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from flawscope.arrays import Array
+from flawscope.arrays import Array, relative_error
 from flawscope.privacy import import_without_telemetry
 from flawscope.runtimes.graphs import GraphCard, weight_bits
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
-from .graph import relative_error, require_agreement
+from .graph import require_agreement
 
 nncf = import_without_telemetry("nncf")
 

@@ -92,9 +92,8 @@ def exportable(parts: Parts, network: Network) -> Exportable:
 
     def example(batch: int, rows: int, columns: int) -> Inputs:
         """The original can skip nothing. All patches in another order show that each keeps its position."""
-        return sample_pixels(batch, rows * patch, columns * patch), torch.arange(rows * columns).flip(0).repeat(
-            batch, 1
-        )
+        backwards = torch.arange(rows * columns).flip(0).repeat(batch, 1)
+        return sample_pixels(batch, rows * patch, columns * patch), backwards
 
     card = GraphCard(digest=digest_of(module), patch_px=patch)
     return Exportable(module, [example(2, 16, 20), example(1, 24, 24)], ((0, 1, 2), (0, 1)), original, card)

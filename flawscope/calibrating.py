@@ -1,10 +1,8 @@
 """Deriving a calibration from a recipe: prompts, what is known of the good parts, and thresholds."""
 
 import hashlib
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache as memoised
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +14,12 @@ from flawscope.calibration import Calibration, Facts, method_key
 from flawscope.errors import RecipeError
 from flawscope.images import read_pages
 from flawscope.presets import Preset, Zoom
-from flawscope.recipe import Recipe, Reference, Settings
+from flawscope.recipe import Recipe, Settings
+from flawscope.references import Decoded
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target, offered
-from flawscope.scoring import Judge, Working
+from flawscope.scoring import Judge
 from flawscope.stages import exposure, frames, verdict
 from flawscope.stages.views import Variation
 
@@ -76,30 +75,6 @@ def _with_fitting_head(preset: Preset, recipe: Recipe) -> Preset:
     return preset.model_copy(update={"head": None})
 
 
-def _pixels(reference: Reference) -> Array:
-    return read_pages(reference.png, reference.name)[0]
-
-
-class _Decoded(Sequence[Working]):
-    """Decoded when they are asked for, since hundreds of frames do not fit in memory."""
-
-    def __init__(self, stored: Sequence[Reference], camera: frames.Camera, preset: Preset, recipe: str) -> None:
-        patch_px = graph_card(preset.encoder).patch_px
-
-        @lru_cache(maxsize=2)
-        def working(index: int) -> Working:
-            frame = frames.to_8_bit(_pixels(stored[index]), camera, stored[index].name, recipe)
-            return Working.of(frame, camera, preset, patch_px)
-
-        self._working, self._count = working, len(stored)
-
-    def __len__(self) -> int:
-        return self._count
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._working(index)
-
-
 def guide_of(preset: Preset, target: Target) -> Target | None:
     """Whose encoder groups the good patches: the runtime's default, so that every precision has banks of one make.
 
@@ -123,40 +98,22 @@ def derive(
     if recipe.ignored:
         knowledge = replace(knowledge, ignored=read_pages(recipe.ignored, "The ignore mask")[0])
     judge = Judge(knowledge, preset, engines)
-    camera = frames.learn_camera([frames.Frame.of(_pixels(each)) for each in recipe.references or recipe.good_images])
-    images = _Decoded(recipe.good_images, camera, preset, recipe.name)
+    camera = frames.learn_camera([frames.Frame.of(each.pixels()) for each in recipe.references or recipe.good_images])
+    images = Decoded(recipe.good_images, camera, preset, recipe.name)
     taught = np.arange(len(images)) >= len(recipe.references)
-    parts, odd, good, found = np.zeros(0, int), np.zeros(len(images), bool), None, None
-    if images:
-        good = remembering.study(images, judge, int(taught.sum()), guide)
-        parts = good.parts
-        if parts.any():
-            found = trials.scores(trials.left_out(images, good, judge), judge)
-            odd = np.isin(
-                parts, np.setdiff1d(verdict.odd_ones(trials.by_part(found.second, parts).tolist()), parts[taught])
-            )
-        judge = replace(judge, knowledge=good.taught(knowledge, odd))
-    # Lessons were chosen for their high scores, so they say little of the usual part.
-    used = ~odd & ~taught if len(set(parts[~odd & ~taught].tolist())) >= verdict.MIN_PARTS else ~odd
+    good = remembering.study(images, judge, int(taught.sum()), guide) if images else None
+    tried = trials.of_good_parts(images, good, taught, judge)
+    if good:
+        judge = replace(judge, knowledge=good.taught(knowledge, tried.odd))
     variation, rate = good.variation if good else Variation(), settings.false_reject_rate
-    if found and len(set(parts[used].tolist())) >= verdict.MIN_PARTS:
-        thresholds = trials.thresholds(found, parts, used, rate, verdict.GOOD_IMAGES)
+    if tried.scores and tried.count >= verdict.MIN_PARTS:
+        thresholds = trials.thresholds(tried.scores, tried.parts, tried.used, rate, verdict.GOOD_IMAGES)
     else:
-        roughness = fallback.roughness(images, variation, judge) if images else None
-        generated = fallback.scores(len(set(parts[used].tolist())), roughness, preset, target)
-        each = np.arange(len(generated.first))
-        thresholds = trials.thresholds(generated, each, each >= 0, rate, verdict.GENERATED_PARTS)
-        if found:
-            thresholds = verdict.passing(thresholds, float(np.median(found.second[used])))
+        thresholds = fallback.thresholds(images, tried, variation, camera, rate, judge, target)
     for index in np.flatnonzero(taught).tolist():
         thresholds = verdict.passing(thresholds, trials.final_score(images[index], thresholds, judge))
     if good:
-        flawed = [lesson for lesson in recipe.lessons if lesson.defective]
-        masks = (read_pages(each.mask, each.name)[0] if each.mask else None for each in flawed)
-        decoded = _Decoded(flawed, camera, preset, recipe.name)
-        filters = lessons.filters(zip(decoded, masks, strict=True), good, judge, thresholds.review * thresholds.reject)
-        knowledge = replace(judge.knowledge, filters=filters)
-    scores = found.final(thresholds.gate * thresholds.reject) if found else np.zeros(len(parts))
+        knowledge = replace(judge.knowledge, filters=_filters(recipe, camera, good, thresholds, judge))
     facts = Facts(
         settings=settings,
         revision=recipe.revision,
@@ -164,15 +121,24 @@ def derive(
         patch_px=graph_card(preset.encoder).patch_px,
         target=target,
         camera=camera,
-        exposure=exposure.learn([good.exposures[i] for i in np.flatnonzero(~odd)]) if good else None,
+        exposure=exposure.learn([good.exposures[i] for i in np.flatnonzero(~tried.odd)]) if good else None,
         thresholds=thresholds,
         descriptions=tuple(said),
         variation=variation,
-        parts=tuple(parts.tolist()),
-        good_scores=tuple(scores / thresholds.reject),
-        odd=tuple(np.flatnonzero(odd).tolist()),
+        parts=tuple(tried.parts.tolist()),
+        good_scores=tuple(tried.final(thresholds)),
+        odd=tuple(np.flatnonzero(tried.odd).tolist()),
     )
     return Calibration(facts, knowledge)
+
+
+def _filters(
+    recipe: Recipe, camera: frames.Camera, good: remembering.GoodParts, thresholds: verdict.Thresholds, judge: Judge
+) -> Array | None:
+    flawed = [lesson for lesson in recipe.lessons if lesson.defective]
+    masks = (read_pages(each.mask, each.name)[0] if each.mask else None for each in flawed)
+    images = Decoded(flawed, camera, judge.preset, recipe.name)
+    return lessons.filters(zip(images, masks, strict=True), good, judge, thresholds.review * thresholds.reject)
 
 
 def _require_expert(settings: Settings, preset: Preset, recipe: Recipe) -> None:

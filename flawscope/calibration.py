@@ -23,13 +23,16 @@ from flawscope.stages.views import Variation
 
 _FACTS = "calibration.json"
 _PARTS = {"memory": Memory, "close_memory": Memory, "layout": Layout}
-_CODE = "calibrating calibration descriptions encoding fallback lessons remembering scoring texts trials zooming"
+_CODE = (
+    *("calibrating", "calibration", "descriptions", "encoding", "fallback", "lessons", "references", "remembering"),
+    *("scoring", "texts", "trials", "zooming"),
+)
 
 
 def method_key(preset: Preset, target: Target) -> str:
     """All that shapes a calibration, besides its recipe."""
     graphs = [target.graph_key(network) for network in (preset.text, *preset.inspecting())]
-    own = (f"flawscope:{name}.py" for name in _CODE.split())
+    own = (f"flawscope:{name}.py" for name in _CODE)
     code = cache.code_digest("flawscope.stages:*.py", "flawscope:data/descriptions.toml", *own)
     return cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
 

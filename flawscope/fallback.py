@@ -15,7 +15,7 @@ from flawscope.progress import track
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
 from flawscope.scoring import Judge, Working, find_boxes, first_look
-from flawscope.stages import frames, verdict, views
+from flawscope.stages import frames, screening, verdict, views
 
 _FIRST_PRODUCT = 900_000  # past every generated product that training sees
 # With good images and with none: products, good specimens of each, and their wear.
@@ -23,6 +23,25 @@ _FIRST_PRODUCT = 900_000  # past every generated product that training sees
 _FEW_SHOT, _ZERO_SHOT = (12, 2, 1.25), (96, 1, 2.5)
 # Scores follow roughness only in part: it cannot show how the next part will differ from these.
 _ROUGHNESS_POWER = 0.5
+
+
+def thresholds(
+    images: Sequence[Working],
+    tried: trials.Tried,
+    variation: views.Variation,
+    camera: frames.Camera,
+    rate: float,
+    judge: Judge,
+    target: Target,
+) -> verdict.Thresholds:
+    rough = roughness(images, variation, judge) if images else None
+    usual = Working.of(
+        np.empty(camera.typical_hw, np.uint8), camera, judge.preset, graph_card(judge.preset.encoder).patch_px
+    )
+    generated = scores(tried.count, rough, screening.is_fine(usual.least_cells), judge.preset, target)
+    each = np.arange(len(generated.first))
+    levels = trials.thresholds(generated, each, each >= 0, rate, verdict.GENERATED_PARTS)
+    return verdict.passing(levels, float(np.median(tried.scores.second[tried.used]))) if tried.scores else levels
 
 
 def roughness(images: Sequence[Working], variation: views.Variation, judge: Judge) -> float:
@@ -35,19 +54,19 @@ def roughness(images: Sequence[Working], variation: views.Variation, judge: Judg
     return max(float(np.mean(scores)), 1e-6)
 
 
-def scores(shots: int, rough: float | None, preset: Preset, target: Target) -> trials.Scores:
+def scores(shots: int, rough: float | None, fine: bool, preset: Preset, target: Target) -> trials.Scores:
     """Of good generated parts, each judged against `shots` others on this target, as if they were as rough."""
     # A user's expert knows the user's product, and nothing of these.
     preset = preset.model_copy(update={"sam": None, "expert": None, "min_defect_px": None})
-    key = cache.fingerprint(shots, method_key(preset, target), cache.code_digest("flawscope.generated:*.py"))
-    folder = cache.entry("generated-scores", key, partial(_write, shots, preset, target))
+    key = cache.fingerprint(shots, fine, method_key(preset, target), cache.code_digest("flawscope.generated:*.py"))
+    folder = cache.entry("generated-scores", key, partial(_write, shots, fine, preset, target))
     with np.load(folder / "scores.npz") as stored:
         scale = (rough / stored["roughness"]) ** _ROUGHNESS_POWER if rough else 1
         first, second = scale * stored["first"], scale * stored["second"]
-        return trials.Scores(first, second, stored["objected"], float(stored["gain"]), int(stored["patches"]))
+        return trials.Scores(first, second, stored["objected"], float(stored["gain"]), int(stored["patches"]), fine)
 
 
-def _write(shots: int, preset: Preset, target: Target, folder: Path) -> None:
+def _write(shots: int, fine: bool, preset: Preset, target: Target, folder: Path) -> None:
     from flawscope.generated import specimen
 
     plain = Judge(texts.knowledge("part", [], preset, target)[1], preset, memoised(target.engine))
@@ -57,6 +76,8 @@ def _write(shots: int, preset: Preset, target: Target, folder: Path) -> None:
     for product in track(range(_FIRST_PRODUCT, _FIRST_PRODUCT + products), "Fitting thresholds on generated parts"):
         drawn = (specimen(product, serial, wear=wear).image for serial in range(each + shots))
         images, judge = [Working.of(image, camera, preset, patch_px) for image in drawn], plain
+        if fine:  # Peaks are then widened, which raises every score.
+            images = [replace(image, least_cells=1) for image in images]
         if shots:
             good = remembering.study(images[each:], plain)
             judge = replace(plain, knowledge=good.taught(plain.knowledge, np.zeros(shots, bool)))

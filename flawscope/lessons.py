@@ -37,9 +37,8 @@ def _good_residuals(good: GoodParts) -> Array:
     if not folds.any():
         folds = 2 * np.arange(len(folds)) // len(folds)
     for fold in np.unique(folds):
-        own, rest = candidates.descriptors[folds == fold], folds != fold
-        bank = memory.remember(candidates.descriptors[rest], candidates.basis, candidates.cells[rest])
-        found.append(own - memory.search(own, bank).nearest)
+        own = candidates.descriptors[folds == fold]
+        found.append(own - memory.search(own, candidates.bank(folds != fold)).nearest)
     return np.concatenate(found)
 
 

@@ -14,9 +14,11 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from flawscope import cache
+from flawscope.arrays import Array
 from flawscope.descriptions import MAX_DESCRIPTIONS, MAX_LENGTH
 from flawscope.errors import RecipeError
 from flawscope.files import replacing
+from flawscope.images import read_pages
 from flawscope.presets import OwnExpert, Pixels
 
 FORMAT = 2
@@ -52,6 +54,9 @@ class Reference:
     @cached_property
     def sha256(self) -> str:
         return hashlib.sha256(self.png).hexdigest()
+
+    def pixels(self) -> Array:
+        return read_pages(self.png, self.name)[0]
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,13 @@ class Candidates:
     basis: Array
     cells: Array  # the entry of the bank that each goes into
 
-    def without(self, left_out: Array) -> memory.Memory:
-        kept = ~left_out[self.owners]
+    def bank(self, kept: Array) -> memory.Memory:
+        """`kept` is a bool for each descriptor."""
         return memory.remember(self.descriptors[kept], self.basis, self.cells[kept])
+
+    def without(self, left_out: Array) -> memory.Memory:
+        """`left_out` is a bool for each image."""
+        return self.bank(~left_out[self.owners])
 
 
 @dataclass(frozen=True)
@@ -68,7 +72,7 @@ def study(images: Sequence[Working], judge: Judge, lessons: int = 0, guide: Engi
     """
     judges = [judge, replace(judge, engines=guide)] if guide else [judge]
     glances = [
-        (copies.thumbnail(x.pixels), cv2.mean(x.pixels)[1], Exposure.of(x.pixels), x.tiling.count) for x in images
+        (copies.thumbnail(x.pixels), sum(cv2.mean(x.pixels)) / 3, Exposure.of(x.pixels), x.tiling.count) for x in images
     ]
     thumbnails, brightnesses, exposures, tile_counts = zip(*glances, strict=True)
     parts = np.array(copies.group_copies(thumbnails))

@@ -78,14 +78,12 @@ class Judge:
         needed = preset.zero_shot_share or preset.zoom_by_head or preset.expert or preset.star
         return bool(self.knowledge.memory and preset.head and not needed)
 
-    def remembered(self, encoded: Encoded, bank: Memory, filters: Array | None = None) -> tuple[Array, Array, Array]:
-        """Grids of distances, of projected descriptors, and of likeness to the taught defects."""
+    def remembered(self, encoded: Encoded, bank: Memory, filters: Array | None = None) -> tuple[Array, ...]:
+        """Grids of distances, of projected descriptors, and with filters, of likeness to the taught defects."""
         queries, sources = encoded.descriptors(), encoded.sources
         match = memory.search(queries, bank)
-        likeness = (
-            np.zeros(len(queries), np.float32) if filters is None else taught.heat(queries - match.nearest, filters)
-        )
-        return skipping.discounted(match.distances, sources), match.projected[sources], likeness[sources]
+        likeness = [] if filters is None else [taught.heat(queries - match.nearest, filters)[sources]]
+        return skipping.discounted(match.distances, sources), match.projected[sources], *likeness
 
     def head(self, encoded: Encoded, boxes: Array) -> tuple[Array, ...]:
         """Logits and kinds, or nothing without a head."""
@@ -127,9 +125,10 @@ def first_look(working: Working, boxes: Array, judge: Judge, gate: float = 0) ->
             waiting.append(tile)
         else:
             told.append(judge.head(tile, boxes))
-    distances = missing = likeness = None
+    distances = missing = None
+    likeness: list[Array] = []
     if searched:
-        distances, projected, likeness = (tiles.stitch(maps, tiling) for maps in zip(*searched, strict=True))
+        distances, projected, *likeness = (tiles.stitch(maps, tiling) for maps in zip(*searched, strict=True))
         distances = fusion.quietened(distances, projected)
         if knowledge.layout:
             cells_hw = tuple(fusion.CELLS * side for side in tiling.grid_hw)
@@ -139,8 +138,8 @@ def first_look(working: Working, boxes: Array, judge: Judge, gate: float = 0) ->
         logits, kinds = [tiles.stitch(maps, tiling) for maps in zip(*told, strict=True)] or (None, None)
         seen = fusion.fuse(distances, logits, preset.zero_shot_share)
         raw = seen if missing is None else seen + missing
-        if likeness is not None and knowledge.filters is not None:
-            raw = np.maximum(raw, fusion.in_cells(likeness))
+        if likeness:
+            raw = np.maximum(raw, fusion.in_cells(likeness[0]))
         if not np.isfinite(raw).all():
             raise EngineError("The engines gave scores that are not numbers. Try --precision fp32.")
         heat, expert = judge.screened(raw, working), _expert_map(working, distances, logits, judge)
@@ -163,6 +162,6 @@ def _expert_map(working: Working, distances: Array | None, logits: Array | None,
         return found
     if preset.zoom_by_head and logits is not None:
         return fusion.probability(logits)
-    return (
-        fusion.in_cells(distances) if preset.zoom and preset.zoom.expert == "memory" and distances is not None else None
-    )
+    if preset.zoom and preset.zoom.expert == "memory" and distances is not None:
+        return fusion.in_cells(distances)
+    return None

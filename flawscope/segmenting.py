@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from flawscope.arrays import Array
@@ -12,6 +11,7 @@ from flawscope.finding import Finding
 from flawscope.runtimes.engine import Engines
 from flawscope.stages import bppc, regions, tiles, trimming, windows
 from flawscope.stages.fusion import CELLS
+from flawscope.stages.geometry import Box
 
 _MAX_PROMPTS = 3  # Further regions keep the map's outline, so that the time for one part is bounded.
 _LEAST_CROP = 3  # patches
@@ -50,16 +50,8 @@ def segment(finding: Finding, facts: Facts, engines: Engines) -> tuple[Array, Ar
     coarse = regions.to_mask(relief, finding.size_hw)
     mask = trimming.trim(coarse, relief, _outlines(finding, facts, engines))
     regions.drop_crumbs(mask, finding.anomaly_map, facts.thresholds.review)
-    _fill_small_holes(mask)
+    regions.fill_small_holes(mask)
     return mask, trimming.blend(finding.anomaly_map, coarse, mask) if facts.preset.sam else finding.anomaly_map
-
-
-def _fill_small_holes(mask: Array) -> None:
-    """The inside of an even flaw is less odd than its rim. A thin ring around a wide opening stays a ring."""
-    outlines, links = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    for hole, (*_, around) in zip(outlines, links[0] if outlines else (), strict=True):
-        if around >= 0 and 2 * cv2.contourArea(hole) < cv2.contourArea(outlines[around]):
-            cv2.drawContours(mask.view(np.uint8), [hole], 0, (1,), cv2.FILLED)
 
 
 def _relief(finding: Finding, facts: Facts) -> Array:
@@ -78,7 +70,7 @@ def _outlines(finding: Finding, facts: Facts, engines: Engines) -> Iterator[tupl
         yield tuple(finding.windows[window].tolist()), prompt, bppc.best_mask(masks, ious)
 
 
-def _boxes(finding: Finding, hot: Array) -> list[bppc.Box]:
+def _boxes(finding: Finding, hot: Array) -> list[Box]:
     """On the map's grid: the detector's hottest boxes, cut to their hot cells, or else the map's own."""
     heat = finding.anomaly_map
     found = np.zeros((0, 4)) if finding.boxes is None else finding.boxes

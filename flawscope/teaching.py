@@ -11,6 +11,7 @@ from flawscope.images import Image, encode_png, listed, name_of, printable, read
 from flawscope.inspector import Inspector
 from flawscope.progress import track
 from flawscope.recipe import Lesson, Recipe, Reference
+from flawscope.references import Decoded
 from flawscope.result import Result
 from flawscope.stages import copies, frames
 
@@ -113,8 +114,7 @@ def _conflicts(images: Sequence[Reference], changes: Sequence[Change], inspector
     wrong = [i for i, each in enumerate(changes) if not each.is_right and (each.role != "enrolled" or each.was_right)]
     if not wrong:
         return []
-    pixels = (frames.to_8_bit(read_pages(each.png, "")[0], facts.camera, each.name, "") for each in images)
-    small = [copies.thumbnail(facts.working(frame).pixels).astype(np.float32) for frame in pixels]
+    small = [copies.thumbnail(each.pixels) for each in Decoded(images, facts.camera, facts.preset, facts.settings.name)]
     for i in wrong:
         flawed = changes[i].role == "defective"
         rivals = [j for j, each in enumerate(changes) if (each.role == "defective") != flawed]

@@ -38,6 +38,37 @@ class Scores:
         return np.where((self.first >= gate) | self.objected, self.second, self.first)
 
 
+@dataclass(frozen=True)
+class Tried:
+    """What leaving each good part out has shown. Each array has an entry for every good image."""
+
+    parts: Array  # near-copies share a number
+    odd: Array  # bool: unlike the rest, and so not remembered
+    used: Array  # bool: it has a say in the thresholds
+    scores: Scores | None = None  # with fewer than two parts
+
+    @property
+    def count(self) -> int:
+        """Of the distinct parts that have a say."""
+        return len(np.unique(self.parts[self.used]))
+
+    def final(self, levels: verdict.Thresholds) -> Array:
+        """On the users' scale."""
+        raw = self.scores.final(levels.gate * levels.reject) if self.scores else np.zeros(len(self.parts))
+        return raw / levels.reject
+
+
+def of_good_parts(images: Sequence[Working], good: GoodParts | None, taught: Array, judge: Judge) -> Tried:
+    """`taught` is a bool for each image."""
+    if good is None or not good.parts.any():
+        return Tried(np.zeros(len(images), int), np.zeros(len(images), bool), np.ones(len(images), bool))
+    parts, found = good.parts, scores(left_out(images, good, judge), judge)
+    odd = np.isin(parts, np.setdiff1d(verdict.odd_ones(by_part(found.second, parts).tolist()), parts[taught]))
+    # Lessons were chosen for their high scores, so they say little of the usual part.
+    without_lessons = Tried(parts, odd, ~odd & ~taught, found)
+    return without_lessons if without_lessons.count >= verdict.MIN_PARTS else replace(without_lessons, used=~odd)
+
+
 def trial(image: Working, judge: Judge) -> Trial:
     boxes = find_boxes(image, judge)
     look = replace(first_look(image, boxes, judge), kinds=None)
@@ -55,13 +86,18 @@ def left_out(images: Sequence[Working], good: GoodParts, judge: Judge) -> list[T
     return [found[i] for i in range(len(images))]
 
 
-def scores(trials: Sequence[Trial], judge: Judge) -> Scores:
+def _zoom_gain(trials: Sequence[Trial]) -> float:
     ratios = [
         verdict.image_score(zoom.under(zooming.appearance(each.look), box)) / max(verdict.image_score(heat), 1e-9)
         for each in trials
         for box, heat in each.closer
     ]
-    gain = float(np.median(ratios or [1]))
+    return float(np.median(ratios or [1]))
+
+
+def scores(trials: Sequence[Trial], judge: Judge, gain: float | None = None) -> Scores:
+    """Without a `gain` for the second look, it is fitted to these."""
+    gain = _zoom_gain(trials) if gain is None else gain
     second = [zooming.combined(each.look, each.closer, gain, each.working, judge) for each in trials]
     return Scores(
         first=np.array([each.look.score for each in trials]),
@@ -75,10 +111,8 @@ def scores(trials: Sequence[Trial], judge: Judge) -> Scores:
 
 def final_score(image: Working, thresholds: verdict.Thresholds, judge: Judge) -> float:
     """Raw, as a live image would get it."""
-    found = trial(image, judge)
-    if found.look.score < thresholds.gate * thresholds.reject:
-        return found.look.score
-    return verdict.image_score(zooming.combined(found.look, found.closer, thresholds.zoom_gain, image, judge))
+    found = scores([trial(image, judge)], judge, thresholds.zoom_gain)
+    return found.final(thresholds.gate * thresholds.reject).item()
 
 
 def by_part(values: Array, parts: Array) -> Array:

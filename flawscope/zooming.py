@@ -12,7 +12,7 @@ from flawscope.presets import Preset, Zoom
 from flawscope.runtimes.engine import Engines
 from flawscope.scoring import Judge, Look, Working
 from flawscope.stages import fusion, screening, tiles, zoom
-from flawscope.stages.bppc import Box
+from flawscope.stages.geometry import Box
 
 _UPSCALING = 4
 _WEIGHT = 0.25  # of a lone crop's map. A crop lacks the context that the first look had; a fused map has both.
@@ -51,7 +51,7 @@ def second_look(working: Working, regions: Sequence[Box], boxes: Array, judge: J
     closer = []
     bank = judge.knowledge.close_memory
     for box, encoded in close_stages(working, regions, judge.preset, judge.engines):
-        distances = fusion.quietened(*judge.remembered(encoded, bank)[:2]) if bank else None
+        distances = fusion.quietened(*judge.remembered(encoded, bank)) if bank else None
         logits = None if judge.head_only_sharpens else next(iter(judge.head(encoded, boxes)), None)
         seen = fusion.fuse(distances, logits, judge.preset.zero_shot_share)
         if not np.isfinite(seen).all():

@@ -87,7 +87,7 @@ def labelled(folder: Path) -> Examples:
 def _pieces(product: str, sample: Sample) -> list[Example]:
     """A long image is cut into pieces that are about square."""
     pixels = read_pages(sample.image, str(sample.image))[0]
-    image = frames.to_8_bit(pixels, frames.learn_camera([frames.Frame.of(pixels)]), str(sample.image), product)
+    image = frames.to_8_bit(pixels, frames.ANY_CAMERA, str(sample.image), product)
     truth = sample.truth(image.shape[:2])
     mask = np.zeros(image.shape[:2], bool) if truth is None else truth
     axis = int(np.argmax(mask.shape))

@@ -22,7 +22,7 @@ def keep(folder: Path) -> str:
     images = []
     for path in paths[:: -(-len(paths) // _MOST)]:
         pixels = read_pages(path, path.name)[0]
-        frame = frames.to_8_bit(pixels, frames.learn_camera([frames.Frame.of(pixels)]), path.name, "")
+        frame = frames.to_8_bit(pixels, frames.ANY_CAMERA, path.name, "")
         images.append(tiles.working_image(frame, tiles.plan(frame.shape[:2], _SIDE_PATCHES, _PATCH_PX)))
     name = cache.fingerprint([hashlib.sha256(image.tobytes()).hexdigest() for image in images])
     return cache.entry("int8-images", name, lambda at: np.savez(at / "images.npz", *images)).name

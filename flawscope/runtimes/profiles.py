@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from flawscope.arrays import Array
+from flawscope.arrays import Array, relative_error
 from flawscope.descriptions import MAX_DESCRIPTIONS
 from flawscope.errors import EngineError
 from flawscope.networks import Network, max_batch
@@ -17,7 +17,7 @@ from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 from flawscope.stages.tiles import MAX_SIDE
 
 Shape = tuple[int, ...]
-_TOLERANCES = {"fp32": 0.01, "fp16": 0.05}  # INT8 has the last
+_TOLERANCES = {"fp32": 0.01, "fp16": 0.05}
 _INT8_TOLERANCE = 0.25
 
 
@@ -91,7 +91,7 @@ def require_like_fp32(engine: Engine, network: Network, form: str) -> dict[str, 
     for name, ours, theirs in zip(outputs, engine.run(inputs, outputs), expected, strict=True):
         if network.kind == "grounding_dino":  # Rounding reorders proposals that nearly tie.
             ours, theirs = np.sort(ours, axis=1), np.sort(theirs, axis=1)
-        errors[name] = float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) + 1e-12))
+        errors[name] = relative_error(ours, theirs)
         if not errors[name] <= _TOLERANCES.get(form, _INT8_TOLERANCE):
             raise EngineError(
                 f"{network.kind} in {form} differs from FP32 by {errors[name]:.2g} in {name!r}. Widen --precision."

@@ -12,6 +12,7 @@ from pathlib import Path
 from flawscope import calibrating
 from flawscope.calibration import Calibration
 from flawscope.errors import EngineError, FlawscopeError, ServerError
+from flawscope.images import printable
 from flawscope.networks import Network
 from flawscope.recipe import Recipe
 from flawscope.runtimes.target import Target
@@ -45,7 +46,7 @@ def prepare(recipes: Path, target: Target, serving: Catalogue | None = None) -> 
             folder = _calibrated(path, target)
             engines = _engines_of(folder, target)
         except (FlawscopeError, OSError) as error:
-            catalogue.broken[name] = str(error).encode(errors="replace").decode()
+            catalogue.broken[name] = printable(str(error))
             if serving is None or name not in serving.calibrations:
                 continue
             folder = serving.calibrations[name]

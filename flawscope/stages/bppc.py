@@ -1,6 +1,6 @@
 """BPPC, the box-point prompt combiner of DCS (its equations 24 to 36).
 
-All works on one grid of cells. Boxes are left, top, right, bottom, with right and bottom just outside.
+All works on one grid of cells.
 """
 
 from dataclasses import dataclass
@@ -9,14 +9,13 @@ import cv2
 import numpy as np
 
 from flawscope.arrays import Array
+from flawscope.stages.geometry import Box, far_apart
 
 NEGATIVE, POSITIVE, TOP_LEFT, BOTTOM_RIGHT = range(4)  # SAM's point labels
 _POINTS_PER_SHARE, _MIN_POINTS, _MAX_POINTS = 12, 1, 3
 _RING = 0.09  # its width, over the box's longer side
 _HOT_SHARE = 0.3  # of a region, among which its positive points are chosen
 _UNLIKE_SHARE = 0.5  # of a ring, among which its negative points are chosen
-
-Box = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
@@ -66,24 +65,16 @@ def point_count(region: Array) -> int:
     return int(np.clip(round(_POINTS_PER_SHARE * region.mean()), _MIN_POINTS, _MAX_POINTS))
 
 
-def spread_points(candidates: Array, count: int) -> Array:
-    """Pick `count` of [n, 2] points that lie far apart, starting from the first (farthest-point sampling)."""
-    chosen = [0] * bool(len(candidates))
-    distance = np.full(len(candidates), np.inf)
-    while len(chosen) < min(count, len(candidates)):
-        distance = np.minimum(distance, np.linalg.norm(candidates - candidates[chosen[-1]], axis=1))
-        chosen.append(int(distance.argmax()))
-    return candidates[chosen]
-
-
-def _highest_xy(values: Array, where: Array, share: float, at_least: int) -> Array:
+def _spread_among_highest(values: Array, where: Array, share: float, count: int) -> Array:
+    """[count, 2] as x and y, starting from the very highest."""
     order = np.argsort(-values[where], kind="stable")
-    return np.argwhere(where)[order[: max(at_least, round(share * len(order)))], ::-1]
+    highest_xy = np.argwhere(where)[order[: max(count, round(share * len(order)))], ::-1]
+    return highest_xy[far_apart(highest_xy, count)]
 
 
 def positive_points(heat: Array, region: Array, count: int) -> Array:
     """Equations 27 and 29. The hottest few alone bunch on one peak, so they are drawn from a larger hot set."""
-    return spread_points(_highest_xy(heat, region, _HOT_SHARE, count), count)
+    return _spread_among_highest(heat, region, _HOT_SHARE, count)
 
 
 def ring(region: Array, box: Box, width: int) -> Array:
@@ -102,7 +93,7 @@ def similarity(embedding: Array, region: Array) -> Array:
 
 def negative_points(alike: Array, around: Array, count: int) -> Array:
     """Equation 34: cells of the ring that are least like the region, spread apart."""
-    return spread_points(_highest_xy(-alike, around, _UNLIKE_SHARE, count), count)
+    return _spread_among_highest(-alike, around, _UNLIKE_SHARE, count)
 
 
 def combine(box: Box, heat: Array, hot: Array, embedding: Array, percentile: float) -> Prompt | None:

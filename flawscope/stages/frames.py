@@ -36,9 +36,12 @@ class Camera:
     peak: float  # how bright the good images get, from 0 to 1
 
 
+ANY_CAMERA = Camera((1024, 1024), fixed_size=False, white=None, peak=0)
+
+
 def learn_camera(frames: Sequence[Frame]) -> Camera:
     if not frames:
-        return Camera((1024, 1024), fixed_size=False, white=None, peak=0)
+        return ANY_CAMERA
     by_shape = sorted((frame.size_hw for frame in frames), key=lambda size: (size[1] / size[0], size))
     white = _SENSOR_WHITES[-1]
     if deep := sorted(frame.peak for frame in frames if frame.is_16_bit):

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from flawscope.arrays import Array
+from flawscope.stages.geometry import far_apart
 
 LEAST_PARTS = 3
 _PATCHES = 1024  # A finer grid is pooled to about this, so that the reach is a share of the frame.
@@ -60,12 +61,7 @@ def learn(grids: Sequence[Array], nudged: Sequence[Array]) -> Layout:
 
     A fixture may hold every good part to the pixel, and the camera still creep.
     """
-    kept = [0]
-    gaps = np.full(len(grids), np.inf)
-    while len(kept) < min(_KEPT, len(grids)):
-        gaps = np.minimum(gaps, [np.square(grid - grids[kept[-1]]).sum() for grid in grids])
-        gaps[kept] = -1
-        kept.append(int(gaps.argmax()))
+    kept = far_apart(np.reshape(grids, (len(grids), -1)), _KEPT)
     parts = _extended(np.stack([grids[i] for i in kept], axis=2), 0)
     usual = np.mean(
         [_gaps(grid, parts)[..., np.not_equal(kept, i)].min(axis=2) for i, grid in enumerate(grids)], axis=0

@@ -90,9 +90,8 @@ def _nearest(queries: Array, index: Array, shelves: int = 1) -> Array:
     extended = np.hstack([queries, np.ones((len(queries), 1), queries.dtype)])
     length = index.shape[1] // shelves
     scores = (extended[i : i + _CHUNK] @ index for i in range(0, len(queries), _CHUNK))
-    return np.concatenate([some.reshape(-1, shelves, length).argmax(axis=2) for some in scores]) + length * np.arange(
-        shelves
-    )
+    on_shelf = np.concatenate([some.reshape(-1, shelves, length).argmax(axis=2) for some in scores])
+    return on_shelf + length * np.arange(shelves)
 
 
 def cells_of(points: Array, size: int) -> Array:

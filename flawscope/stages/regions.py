@@ -8,7 +8,7 @@ import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.result import Defect
-from flawscope.stages.bppc import Box
+from flawscope.stages.geometry import Box
 
 OUTLINE = 0.4  # the relief at which a region is cut
 _CRUMB = 0.5  # of a mask's area
@@ -68,6 +68,14 @@ def drop_crumbs(mask: Array, anomaly_map: Array, threshold: float) -> None:
     for _, points_xy in list(_pieces(mask)):
         if len(points_xy) < least and _under(points_xy, anomaly_map, mask.shape).max() < threshold:
             mask[points_xy[:, 1], points_xy[:, 0]] = False
+
+
+def fill_small_holes(mask: Array) -> None:
+    """The inside of an even flaw is less odd than its rim. A thin ring around a wide opening stays a ring."""
+    outlines, links = cv2.findContours(mask.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for hole, (*_, around) in zip(outlines, links[0] if outlines else (), strict=True):
+        if around >= 0 and 2 * cv2.contourArea(hole) < cv2.contourArea(outlines[around]):
+            cv2.drawContours(mask.view(np.uint8), [hole], 0, (1,), cv2.FILLED)
 
 
 def measure(

@@ -5,9 +5,8 @@ import numpy as np
 
 from flawscope.arrays import Array
 
-_FOOT = (
-    0.3  # A spot is measured this far up from the map's usual level. Low down it looks large, which is the safe side.
-)
+# A spot is measured this far up from the map's usual level. Low down it looks large, which is the safe side.
+_FOOT = 0.3
 _MAX_SPOTS = 32
 _SHORTEST = 6  # cells: no spot on a map is shorter
 

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.stages.bppc import Box
+from flawscope.stages.geometry import Box
 
 _MAX_SHRINK = 4  # A large frame is shrunk no further than this, and tiled.
 _MIN_SHORT_SIDE = 4 / 7  # of a square's side: a long frame is not shrunk thinner than this, and tiled.

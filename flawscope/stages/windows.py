@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.stages.bppc import Box
+from flawscope.stages.geometry import Box
 
 Window = tuple[int, int, int]  # left, top and side, in the image's px. It may pass the right and bottom edges.
 

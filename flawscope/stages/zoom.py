@@ -9,9 +9,8 @@ import cv2
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.stages import bppc
-from flawscope.stages.bppc import Box
 from flawscope.stages.fusion import CELLS
+from flawscope.stages.geometry import Box, far_apart
 from flawscope.stages.verdict import image_score
 
 THRESHOLD = 0.3  # of an expert whose map is a probability
@@ -48,7 +47,7 @@ def regions(expert: Array, most: int, sides: Sequence[int]) -> list[Box]:
 
 def _k_means(points: Array, count: int) -> Array:
     """Lloyd's rounds from a start that has no chance in it: the first point, then the farthest ones."""
-    centres = bppc.spread_points(points, count)
+    centres = points[far_apart(points, count)]
     start = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1).astype(np.int32)
     if count in (1, len(points)):
         return start

@@ -7,7 +7,8 @@ from helpers import plate, write
 from onnx import numpy_helper
 
 from flawscope import EngineError, ImageError
-from flawscope.export.graph import Exportable, relative_error, write_checked
+from flawscope.arrays import relative_error
+from flawscope.export.graph import Exportable, write_checked
 from flawscope.export.samples import as_inputs
 from flawscope.generated import specimen
 from flawscope.networks import Signature, Tensor

@@ -8,6 +8,7 @@ from hypothesis.extra.numpy import arrays
 
 from flawscope.stages import bppc
 from flawscope.stages.bppc import BOTTOM_RIGHT, NEGATIVE, POSITIVE, TOP_LEFT
+from flawscope.stages.geometry import far_apart
 
 SIDE = 20
 ALL = (0, 0, SIDE, SIDE)
@@ -47,7 +48,7 @@ def test_the_number_of_points_follows_the_regions_share_within_bounds(cells, cou
 
 def test_farthest_point_sampling_starts_at_the_first_and_goes_to_the_far_end_then_the_middle():
     candidates = np.array([[1, 0], [2, 0], [5, 0], [9, 0], [0, 0]])
-    assert bppc.spread_points(candidates, 3).tolist() == [[1, 0], [9, 0], [5, 0]]
+    assert candidates[far_apart(candidates, 3)].tolist() == [[1, 0], [9, 0], [5, 0]]
 
 
 def test_positive_points_cover_both_peaks_and_do_not_bunch_on_the_hotter():
