@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import uuid
 from collections.abc import Callable
 from importlib import resources
 from pathlib import Path
@@ -38,8 +39,10 @@ def built(folder: Path, build: Callable[[Path], object]) -> Path:
     with FileLock(folder.parent / f".{key}.lock"):
         if folder.is_dir():  # Another process built it while this one waited.
             return folder
-        partial = folder.parent / f".{key}.partial"
-        shutil.rmtree(partial, ignore_errors=True)
+        for stale in folder.parent.glob(f".{key}.*partial"):
+            shutil.rmtree(stale, ignore_errors=True)
+        # A name of its own, since the child of a builder that was killed may still be writing.
+        partial = folder.parent / f".{key}.{uuid.uuid4().hex}.partial"
         partial.mkdir()
         try:
             build(partial)

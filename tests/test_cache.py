@@ -2,6 +2,7 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -34,6 +35,23 @@ def test_a_failed_build_leaves_nothing_for_the_next():
     with pytest.raises(KeyboardInterrupt):
         cache.entry("shelf", "key", fail)
     assert [p.name for p in cache.entry("shelf", "key", lambda at: (at / "whole").touch()).iterdir()] == ["whole"]
+
+
+def test_a_writer_left_over_from_an_earlier_build_cannot_reach_the_entry():
+    begun = []
+
+    def fail(folder):
+        begun.append(folder)
+        raise KeyboardInterrupt
+
+    def build(folder):
+        (folder / "file").write_text("whole")
+        with suppress(FileNotFoundError):
+            (begun[0] / "file").write_text("half")
+
+    with pytest.raises(KeyboardInterrupt):
+        cache.entry("shelf", "key", fail)
+    assert (cache.entry("shelf", "key", build) / "file").read_text() == "whole"
 
 
 def test_two_processes_finish_an_entry_that_a_killed_one_began(tmp_path):
