@@ -34,18 +34,18 @@ def thresholds(
     judge: Judge,
     target: Target,
 ) -> verdict.Thresholds:
-    rough = roughness(images, variation, judge) if images else None
+    rough = roughness(images, variation, judge) if tried.count == 1 else None
     usual = Working.of(
         np.empty(camera.typical_hw, np.uint8), camera, judge.preset, graph_card(judge.preset.encoder).patch_px
     )
     generated = scores(tried.count, rough, screening.is_fine(usual.least_cells), judge.preset, target)
     each = np.arange(len(generated.first))
     levels = trials.thresholds(generated, each, each >= 0, rate, verdict.GENERATED_PARTS)
-    return verdict.passing(levels, float(np.median(tried.scores.second[tried.used]))) if tried.scores else levels
+    return verdict.near(levels, tried.scores.second[tried.used]) if tried.scores else levels
 
 
 def roughness(images: Sequence[Working], variation: views.Variation, judge: Judge) -> float:
-    """The score of a known part in views that the memory has not seen. A rough or intricate one changes more."""
+    """The score of a lone good part in views that the memory has not seen. A rough or intricate one changes more."""
     scores = []
     for number in (judge.preset.views, judge.preset.views + 1):
         image = images[number % len(images)]
@@ -81,6 +81,7 @@ def _write(shots: int, fine: bool, preset: Preset, target: Target, folder: Path)
         if shots:
             good = remembering.study(images[each:], plain)
             judge = replace(plain, knowledge=good.taught(plain.knowledge, np.zeros(shots, bool)))
+        if shots == 1:
             rough += [roughness(images[each:], good.variation, judge)] * each
         tried += [trials.trial(image, judge) for image in images[:each]]
     np.savez(folder / "scores.npz", roughness=np.array(rough), **asdict(trials.scores(tried, plain)))

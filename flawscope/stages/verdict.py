@@ -14,7 +14,7 @@ _TOP_CELLS = 24  # a patch and a half: a fixed number, so that more tiles do not
 # The spread of log scores among good parts, as a prior that is worth 4 parts beside 4, and 1 beside 16.
 _PRIOR_SPREAD, _PRIOR_PARTS = 0.2, 16
 _LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
-_REJECT_OVER_REVIEW, _HEADROOM = 1.25, 1.1
+_REJECT_OVER_REVIEW, _HEADROOM, _MOST_HEADROOM = 1.25, 1.1, 1.5
 _USUAL_PATCHES = 4096
 # The share of good parts that reach the gate; and that share where flaws matter that only the second look resolves.
 SUSPICIOUS, FINE_SUSPICIOUS = 0.18, 0.75
@@ -65,8 +65,14 @@ def levels(gate: float, review: float, zoom_gain: float, source: str) -> Thresho
 
 
 def passing(thresholds: Thresholds, raw_score: float) -> Thresholds:
-    """All levels, raised until a part of that score passes. Two or three parts show no spread, but do show a level."""
+    """All levels, raised until a part of that score passes."""
     return replace(thresholds, reject=max(thresholds.reject, _HEADROOM * raw_score / thresholds.review))
+
+
+def near(thresholds: Thresholds, raw_scores: Array) -> Thresholds:
+    """All levels, kept near the scores of two or three parts. So few show no spread, but do show a level."""
+    highest = _MOST_HEADROOM * float(raw_scores.max()) / thresholds.review
+    return passing(replace(thresholds, reject=min(thresholds.reject, highest)), float(np.median(raw_scores)))
 
 
 def odd_ones(scores: Sequence[float]) -> list[int]:

@@ -42,3 +42,9 @@ def test_thresholds_rise_for_good_parts_that_would_fail_them_and_never_fall():
 def test_only_a_score_far_above_the_rest_is_odd():
     assert verdict.odd_ones([0.5, 0.52, 0.48, 0.5, 0.62, 0.1]) == []
     assert verdict.odd_ones([0.5, 0.52, 0.48, 1.5, 0.5]) == [3]
+
+
+@pytest.mark.parametrize(("scores", "review"), [([0.2, 0.4], 0.6), ([0.5, 0.6], 0.8), ([0.9, 1.0, 1.3], 1.1)])
+def test_a_borrowed_threshold_stays_near_the_scores_of_two_or_three_parts(scores, review):
+    levels = verdict.near(verdict.levels(0.6, 0.8, 1, verdict.GENERATED_PARTS), np.array(scores))
+    assert levels.review * levels.reject == pytest.approx(review)
