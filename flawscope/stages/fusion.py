@@ -53,7 +53,7 @@ def quietened(distances: Array, projected: Array) -> Array:
 def filled(heat: Array, gate: float) -> Array:
     """The inside of a large, even flaw is less odd than its rim. This warms it by its surroundings, below the gate."""
     patches = cv2.resize(np.minimum(heat, gate / _GLOW), None, fx=1 / CELLS, fy=1 / CELLS, interpolation=cv2.INTER_AREA)
-    kernel = np.ones((_HOLE, _HOLE), np.uint8)
+    kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_HOLE, _HOLE))
     enclosed = cv2.morphologyEx(patches, cv2.MORPH_CLOSE, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     warmth = np.maximum(_GLOW * cv2.GaussianBlur(patches, (0, 0), _GLOW_SPREAD), _HOLE_LEVEL * enclosed)
     glow = cv2.resize(warmth, heat.shape[::-1])
