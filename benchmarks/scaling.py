@@ -9,8 +9,10 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from endurance import part
 from served import COMMAND
 
+import flawscope
 from flawscope.arrays import Array
 from flawscope.generated import specimen
 
@@ -31,8 +33,10 @@ def command(*arguments: object) -> tuple[float, list[float], float]:
     return time.perf_counter() - times[0], np.diff(times).tolist(), usage.ru_maxrss * 1024 / 1e9
 
 
-def frame(serial: int, side: int, flaws: int = 0) -> Array:
-    return cv2.resize(specimen(PRODUCT, serial, flaws=flaws, size=min(side, 768)).image, (side, side))
+def frame(serial: int, side: int, flawed: bool = False) -> Array:
+    """The flaw is a blot that cannot be missed, so that such a part is always outlined."""
+    image = cv2.resize(specimen(PRODUCT, serial, size=min(side, 768)).image, (side, side))
+    return cv2.circle(image, (side // 2, side // 2), side // 25, (255, 0, 255), cv2.FILLED) if flawed else image
 
 
 def by_size(folder: Path, side: int) -> str:
@@ -41,7 +45,7 @@ def by_size(folder: Path, side: int) -> str:
         cv2.imwrite(f"{good}/{serial}.png", frame(serial, side))
     cv2.imwrite(png := f"{folder}/part.png", frame(9, side))
     cv2.imwrite(tiff := f"{folder}/part.tif", frame(9, side).astype(np.uint16) * 257)
-    cv2.imwrite(flawed := f"{folder}/flawed.png", frame(9, side, 3))
+    cv2.imwrite(flawed := f"{folder}/flawed.png", frame(9, side, flawed=True))
     enrolling, _, enrolling_gb = command("enroll", good, "--out", recipe := folder / f"{side}.recipe")
     _, steps, gigabytes = command("inspect", recipe, *[png] * 5, *[tiff] * 5, *[flawed] * 5, "--json")
     zero_shot = command("inspect", folder / "none.recipe", *[png] * 5, "--json")[1]
@@ -50,14 +54,14 @@ def by_size(folder: Path, side: int) -> str:
 
 
 def by_count(folder: Path, count: int) -> str:
-    """One part in twenty is flawed."""
+    """Small parts on plain ground, of which one in twenty is flawed."""
     for name in ("good", "bad"):
         (folder / f"{count}/{name}").mkdir(parents=True)
     for serial in range(20):
-        cv2.imwrite(f"{folder}/{serial}.png", frame(20 + serial, 256, 3 * (serial == 0)))
+        cv2.imwrite(f"{folder}/{serial}.png", part(100 + serial, flawed=serial == 0))
     for number in range(count):
         os.link(folder / f"{number % 20}.png", folder / f"{count}/{'good' if number % 20 else 'bad'}/{number}.png")
-    recipe, parts, out = folder / "256.recipe", folder / str(count), ("--out", folder / f"out-{count}", "--json")
+    recipe, parts, out = folder / "small.recipe", folder / str(count), ("--out", folder / f"out-{count}", "--json")
     runs = [command("inspect", recipe, parts, *out)]
     runs += [command("evaluate", parts, "--recipe", recipe, *out)] if count <= 1000 else []
     return (
@@ -71,6 +75,7 @@ if __name__ == "__main__":
         print("| frame | PNG, ms | 16-bit TIFF | flawed PNG | zero-shot | GB | enrolling 4 |\n" + "|---" * 7 + "|")
         for side in (256, 1024, 2500, 5000):
             print(by_size(Path(scratch), side), flush=True)
+        flawscope.enroll(map(part, range(16))).save(Path(scratch) / "small.recipe")
         print("\n| files | `inspect --out` | `evaluate` |\n" + "|---" * 3 + "|")
         for count in (10, 100, 1000, 10_000):
             print(by_count(Path(scratch), count), flush=True)

@@ -150,7 +150,9 @@ class Recipe:
                     if data:
                         archive.writestr(zipfile.ZipInfo(member), data)
         except OSError as error:
-            raise RecipeError(f"{path} cannot be written: {error.strerror}. Choose another place.") from None
+            raise RecipeError(
+                f"{path} cannot be written: {error.strerror}. Check the place, and its free disk space."
+            ) from None
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "Recipe":

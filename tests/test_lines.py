@@ -70,3 +70,10 @@ def test_a_speck_below_the_least_size_passes_and_a_thin_scratch_above_it_does_no
     )
     assert inspector.inspect(speck).verdict != "pass" == tolerant.inspect(speck).verdict
     assert tolerant.inspect(scratch).verdict != "pass"
+
+
+@pytest.mark.filterwarnings("ignore::flawscope.EnrolmentWarning")
+def test_thresholds_from_generated_parts_allow_for_a_fine_least_size():
+    usual, fine = (flawscope.Inspector(flawscope.enroll([plate(0)], "plate", min_defect_size=x)) for x in (None, 10))
+    # Widened peaks raise a good part's raw score. Its threshold must rise at least as far.
+    assert fine.inspect(plate(50)).score <= usual.inspect(plate(50)).score

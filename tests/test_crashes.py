@@ -1,0 +1,57 @@
+"""The real commands, killed or out of disk while they write."""
+
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from helpers import plate, run, write
+
+import flawscope
+
+# It dies when all is written, and nothing is renamed into place yet.
+KILLED = """
+import os, sys
+from flawscope.cli import main
+place = sys.argv.pop(1)
+sys.addaudithook(lambda event, paths: event == "os.rename" and place in str(paths[1]) and os.kill(os.getpid(), 9))
+main()
+"""
+
+
+def killed(place, *arguments):
+    assert subprocess.run([sys.executable, "-c", KILLED, place, *arguments]).returncode == -signal.SIGKILL
+
+
+def out_of_disk(*arguments):
+    done = run(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2**17, 2**17)))
+    assert done.returncode == 2 and "disk space" in done.stderr, done.stderr
+
+
+@pytest.fixture
+def stored(recipe_file, tmp_path):
+    return shutil.copy(recipe_file, tmp_path / "plate.recipe")
+
+
+def test_an_enrolment_that_is_cut_short_loses_nothing_and_can_be_repeated(stored, recipe, good_folder, tmp_path):
+    # The name is new, so that the cache has no calibration for it.
+    command = ("enroll", good_folder, "--name", f"plate {time.time_ns()}", "--zoom", "off", "--out", stored)
+    killed("calibrations", *command)
+    out_of_disk(*command)
+    killed(stored.name, *command)
+    out_of_disk(*command)
+    assert flawscope.Recipe.load(stored) == recipe
+    assert run(*command).returncode == 0
+    inspector = flawscope.Inspector(stored)
+    assert inspector.inspect(plate(50)).verdict == "pass" != inspector.inspect(plate(50, spot=True)).verdict
+
+
+def test_a_lesson_that_is_cut_short_leaves_the_recipe_as_it_was(stored, recipe, tmp_path):
+    command = ("teach", stored, "--good", write(tmp_path / "good.png", plate(60)))
+    killed(stored.name, *command)
+    out_of_disk(*command)
+    assert flawscope.Recipe.load(stored) == recipe
+    assert run(*command).returncode == 0 and len(flawscope.Recipe.load(stored).lessons) == 1
