@@ -60,4 +60,5 @@ def history(
         with replacing(chart) as partial:
             charts.save(partial)
     counts = ", ".join(f"{verdicts[name]} {name}" for name in VERDICT_STYLES if verdicts[name])
-    say(f"{counts}. Yield {verdicts['pass'] / verdicts.total():.1%}." if verdicts else "No record matches.")
+    share = f" Yield {verdicts['pass'] / verdicts.total():.1%}." if verdicts and not verdict else ""
+    say(f"{counts}.{share}" if verdicts else "No record matches.")

@@ -1,14 +1,20 @@
 """Charts of a line's records: yield over time, and where on the part defects fall."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from matplotlib import dates
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from flawscope.errors import ImageError
+from flawscope.images import read_pages
 
 _PERIODS, _LEAST_PARTS = 48, 20  # at most; parts in each, on average
 _CELLS = 40  # across the frame
@@ -20,6 +26,7 @@ class _Product:
     passed: list[bool] = field(default_factory=list)
     places_xy: list[tuple[float, float]] = field(default_factory=list)  # in fractions of the frame
     size_wh: tuple[int, int] = (1, 1)
+    image: str | None = None  # the last kept one that could be inspected
 
 
 class Charts:
@@ -34,6 +41,7 @@ class Charts:
         product.passed.append(line["verdict"] == "pass")
         if line["verdict"] != "error":
             product.size_wh = width, height = line["width"], line["height"]
+            product.image = line["image"] or product.image
             product.places_xy += [(each["centre"][0] / width, each["centre"][1] / height) for each in line["defects"]]
 
     def save(self, path: Path) -> None:
@@ -63,6 +71,11 @@ def _draw_places(axes: Any, product: _Product) -> None:
     cells = [max(1, round(_CELLS * side / max(width, height))) for side in (height, width)]
     x, y = np.reshape(product.places_xy, (-1, 2)).T
     counts = np.histogram2d(y, x, cells, [(0, 1), (0, 1)])[0]
-    shown = axes.imshow(counts, "inferno", extent=(0, width, height, 0), vmin=0, vmax=max(1, counts.max()))
-    axes.figure.colorbar(shown, label="Defects")
+    extent = (0, width, height, 0)
+    if product.image:
+        with suppress(ImageError):  # The server may have dropped it since, to keep its budget.
+            part = cv2.resize(read_pages(product.image, product.image)[0], (512, 512), interpolation=cv2.INTER_AREA)
+            axes.imshow(np.atleast_3d(part).mean(axis=2), "gray", extent=extent, alpha=0.6)
+    shown = axes.imshow(np.ma.masked_equal(counts, 0), "autumn_r", extent=extent, vmin=0, vmax=max(1, counts.max()))
+    axes.figure.colorbar(shown, label="Defects", ticks=MaxNLocator(integer=True))
     axes.set(title=f"Where {len(x):,} defects fell", xlabel="px")
