@@ -6,6 +6,7 @@ import logging
 import os
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -67,7 +68,8 @@ def main() -> None:
         card = export(args.network, args.folder / GRAPH_FILE, args.form, args.source, args.images)
     except Exception as error:
         cause = str(error) if isinstance(error, FlawscopeError) else f"{type(error).__name__}: {error}"
-        (args.folder / ERROR_FILE).write_text(cause, "utf-8")
+        with suppress(OSError):  # The cause may be a full disk.
+            (args.folder / ERROR_FILE).write_text(cause, "utf-8")
         sys.exit(1)
     (args.folder / CARD_FILE).write_text(card.model_dump_json())
 

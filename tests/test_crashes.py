@@ -11,6 +11,9 @@ import pytest
 from helpers import plate, run, write
 
 import flawscope
+from flawscope.evaluation import agreement
+from flawscope.runtimes.target import choose
+from flawscope.serving import exporting
 
 # It dies when all is written, and nothing is renamed into place yet.
 KILLED = """
@@ -22,8 +25,8 @@ main()
 """
 
 
-def killed(place, *arguments):
-    assert subprocess.run([sys.executable, "-c", KILLED, place, *arguments]).returncode == -signal.SIGKILL
+def killed(place, *arguments, first=""):
+    assert subprocess.run([sys.executable, "-c", first + KILLED, place, *arguments]).returncode == -signal.SIGKILL
 
 
 def out_of_disk(*arguments):
@@ -55,3 +58,15 @@ def test_a_lesson_that_is_cut_short_leaves_the_recipe_as_it_was(stored, recipe, 
     out_of_disk(*command)
     assert flawscope.Recipe.load(stored) == recipe
     assert run(*command).returncode == 0 and len(flawscope.Recipe.load(stored).lessons) == 1
+
+
+def test_an_export_that_is_killed_leaves_the_last_one_whole(recipe_file, tmp_path, monkeypatch):
+    def contents():
+        return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
+
+    out = tmp_path / "exported"
+    monkeypatch.setattr(agreement, "measure", lambda *_: [])  # tests/serving/test_export.py has the gate.
+    exporting.export("fast", {}, choose(), recipe_file.parent, out, None)
+    before, ungated = contents(), "from flawscope.evaluation import agreement; agreement.measure = lambda *_: []"
+    killed(".partial-", "export", "--out", out, first=ungated)
+    assert before and contents() == before

@@ -68,8 +68,8 @@ def graph_file(network: Network, form: str = "fp32", int8_images: str = "") -> P
             command += [f"--source={source}", f"--images={_own_images(network, form, int8_images)}"]
         child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
         if child.returncode:
-            told = folder / ERROR_FILE
-            cause = told.read_text("utf-8") if told.exists() else f"status {child.returncode}. Is memory or disk short?"
+            told = (folder / ERROR_FILE).read_text("utf-8") if (folder / ERROR_FILE).exists() else ""
+            cause = told or f"status {child.returncode}. Is memory or disk short?"
             raise EngineError(f"Exporting {network.kind} from {network.source} failed: {cause}")
 
     return cache.entry("graphs", graph_key(network, form, int8_images), build) / GRAPH_FILE

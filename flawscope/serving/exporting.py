@@ -82,7 +82,9 @@ def _write(catalogue: Catalogue, exported: Exported, out: Path) -> None:
         (home.folder / "calibrations").mkdir(parents=True)
         for name, folder in catalogue.calibrations.items():
             catalogue.calibrations[name] = Path("calibrations") / folder.name
-            shutil.copytree(folder, home.folder / "calibrations" / folder.name, dirs_exist_ok=True)
+            (copy := home.folder / catalogue.calibrations[name]).mkdir(exist_ok=True)
+            for file in folder.iterdir():
+                shutil.copy(file, copy)
         repository.write(catalogue, home, exported.backend)
         report = asdict(exported) | {"built_by": exported.target.builder()}
         (home.folder / REPORT_FILE).write_text(json.dumps(report, indent=2), "utf-8")
