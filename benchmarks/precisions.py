@@ -1,4 +1,4 @@
-"""Each precision against FP32, on labelled folders. Each calibrates its own banks and thresholds, as it does in use."""
+"""Each precision against FP32, on labelled folders. Each is calibrated as it is in use."""
 
 import argparse
 import warnings

@@ -1,7 +1,7 @@
 """Deriving a calibration from a recipe: prompts, what is known of the good parts, and thresholds."""
 
 import hashlib
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache as memoised
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,29 @@ from flawscope.stages import exposure, frames, verdict
 from flawscope.stages.views import Variation
 
 
+@dataclass(frozen=True)
+class Guide:
+    """What the runtime's default precision settles for the others, so that a swap moves verdicts no more than it must.
+
+    The least change in the features gives other groups of patches, and from few parts another threshold. Both move
+    scores more than a precision does.
+    """
+
+    engines: Engines
+    thresholds: verdict.Thresholds
+
+
 def calibration_folder(recipe: Recipe, target: Target) -> Path:
     """Where the calibration of this recipe for this target is, after deriving it if need be."""
-    engines = memoised(target.engine)
-    return cache.built(place_of(recipe, target), lambda at: derive(recipe, preset_of(recipe), target, engines).save(at))
+
+    def build(folder: Path) -> None:
+        preset, guide = preset_of(recipe), None
+        if recipe.good_images and (guiding := guide_of(preset, target)) and guiding != target:
+            known = Calibration.load(calibration_folder(recipe, guiding))
+            guide = Guide(memoised(guiding.engine), known.facts.thresholds)
+        derive(recipe, preset, target, memoised(target.engine), guide).save(folder)
+
+    return cache.built(place_of(recipe, target), build)
 
 
 def place_of(recipe: Recipe, target: Target) -> Path:
@@ -76,20 +95,12 @@ def _with_fitting_head(preset: Preset, recipe: Recipe) -> Preset:
 
 
 def guide_of(preset: Preset, target: Target) -> Target | None:
-    """Whose encoder groups the good patches: the runtime's default, so that every precision has banks of one make.
-
-    The least change in the features gives other groups, and those move scores more than a precision does.
-    Weights of the user's own may not bear that default.
-    """
+    """The runtime's default precision, unless the weights are the user's own, which may not bear it."""
     shipped = preset.skips_ground and preset.encoder == presets.PRESETS[preset.name].encoder
     return replace(target, precision=offered(target.runtime)[0]) if shipped else None
 
 
-def derive(
-    recipe: Recipe, preset: Preset, target: Target, engines: Engines, guide: Engines | None = None
-) -> Calibration:
-    if guide is None and (guiding := guide_of(preset, target)) and guiding != target:
-        guide = memoised(guiding.engine)
+def derive(recipe: Recipe, preset: Preset, target: Target, engines: Engines, guide: Guide | None = None) -> Calibration:
     preset, settings = _with_fitting_head(preset, recipe), recipe.settings
     _require_expert(settings, preset, recipe)
     for network in preset.inspecting():  # Exports show their own progress, so they must not run under another bar.
@@ -101,7 +112,7 @@ def derive(
     camera = frames.learn_camera([frames.Frame.of(each.pixels()) for each in recipe.references or recipe.good_images])
     images = Decoded(recipe.good_images, camera, preset, recipe.name)
     taught = np.arange(len(images)) >= len(recipe.references)
-    good = remembering.study(images, judge, int(taught.sum()), guide) if images else None
+    good = remembering.study(images, judge, int(taught.sum()), guide.engines if guide else None) if images else None
     tried = trials.of_good_parts(images, good, taught, judge)
     if good:
         judge = replace(judge, knowledge=good.taught(knowledge, tried.odd))
@@ -110,6 +121,8 @@ def derive(
         thresholds = trials.thresholds(tried.scores, tried.parts, tried.used, rate, verdict.GOOD_IMAGES)
     else:
         thresholds = fallback.thresholds(images, tried, variation, camera, rate, judge, target)
+    if guide and verdict.alike(thresholds, guide.thresholds):
+        thresholds = guide.thresholds
     for index in np.flatnonzero(taught).tolist():
         thresholds = verdict.passing(thresholds, trials.final_score(images[index], thresholds, judge))
     if good:

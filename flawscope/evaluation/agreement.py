@@ -106,8 +106,10 @@ def measure(blank: Recipe, target: Target) -> list[Agreement]:
         recipe = Recipe(blank.settings, references, head=blank.head)
         preset, (images, truths) = calibrating.preset_of(recipe), zip(*tests, strict=True)
         ours, theirs = _remembering(target), _remembering(wide)
-        guiding = calibrating.guide_of(preset, target)
-        guide = None if guiding is None else ours if guiding == target else _remembering(guiding)
+        guide = None
+        if guiding := calibrating.guide_of(preset, target):
+            usual = ours if guiding == target else _remembering(guiding)
+            guide = calibrating.Guide(usual, calibrating.derive(recipe, preset, guiding, usual).facts.thresholds)
         known = calibrating.derive(recipe, preset, wide, theirs, guide)
         expected = [pipeline.inspect([image], "A check image", known, theirs) for image in track(images, "FP32")]
         networks = [

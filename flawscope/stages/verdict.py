@@ -16,6 +16,7 @@ _PRIOR_SPREAD, _PRIOR_PARTS = 0.2, 16
 _LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
 _REJECT_OVER_REVIEW, _HEADROOM, _MOST_HEADROOM = 1.25, 1.1, 1.5
 _USUAL_PATCHES = 4096
+_ROUNDING = 0.05
 # The share of good parts that reach the gate; and that share where flaws matter that only the second look resolves.
 SUSPICIOUS, FINE_SUSPICIOUS = 0.18, 0.75
 
@@ -73,6 +74,11 @@ def near(thresholds: Thresholds, raw_scores: Array) -> Thresholds:
     """All levels, kept near the scores of two or three parts. So few show no spread, but do show a level."""
     highest = _MOST_HEADROOM * float(raw_scores.max()) / thresholds.review
     return passing(replace(thresholds, reject=min(thresholds.reject, highest)), float(np.median(raw_scores)))
+
+
+def alike(first: Thresholds, second: Thresholds) -> bool:
+    """Whether they differ by no more than rounding in an engine explains."""
+    return abs(first.reject / second.reject - 1) < _ROUNDING
 
 
 def odd_ones(scores: Sequence[float]) -> list[int]:

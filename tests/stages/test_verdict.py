@@ -44,6 +44,11 @@ def test_only_a_score_far_above_the_rest_is_odd():
     assert verdict.odd_ones([0.5, 0.52, 0.48, 1.5, 0.5]) == [3]
 
 
+@pytest.mark.parametrize(("review", "alike"), [(0.78, True), (0.82, True), (0.7, False), (0.9, False)])
+def test_an_engine_that_scores_good_parts_otherwise_keeps_its_own_thresholds(review, alike):
+    assert verdict.alike(*(verdict.levels(0.6, x, 1, verdict.GOOD_IMAGES) for x in (review, 0.8))) == alike
+
+
 @pytest.mark.parametrize(("scores", "review"), [([0.2, 0.4], 0.6), ([0.5, 0.6], 0.8), ([0.9, 1.0, 1.3], 1.1)])
 def test_a_borrowed_threshold_stays_near_the_scores_of_two_or_three_parts(scores, review):
     levels = verdict.near(verdict.levels(0.6, 0.8, 1, verdict.GENERATED_PARTS), np.array(scores))
