@@ -20,6 +20,7 @@ from flawscope.result import Result
 from flawscope.runtimes import int8_images
 from flawscope.runtimes.engine import Engine, Engines
 from flawscope.runtimes.target import Target
+from flawscope.stages import views
 
 ALL = "all together"
 _PRODUCTS = (3001, 3002, 3003, 3004)  # apart from those that INT8 and the heads have seen
@@ -154,9 +155,10 @@ class _Remembering:
 def _cases(target: Target) -> Iterator[Case]:
     if target.int8_images:
         calibration, unseen = int8_images.split(target.int8_images)
-        images = [unseen[i % len(unseen)] for i in range(len(_PRODUCTS) * _TESTS - len(unseen))]
-        clean = [(image, np.zeros(image.shape[:2], bool)) for image in unseen]
-        yield calibration[: 2 * _REFERENCES], clean + [_scratched(image, i) for i, image in enumerate(images)]
+        turns = (divmod(i, len(unseen)) for i in range(len(_PRODUCTS) * _TESTS // 2))
+        seen = [views.view(unseen[i], turn, views.Variation(), turn + i) for turn, i in turns]
+        clean = [(image, np.zeros(image.shape[:2], bool)) for image in seen]
+        yield calibration[: 2 * _REFERENCES], clean + [_scratched(image, i) for i, image in enumerate(seen)]
         return
     for product in _PRODUCTS:
         tests = [specimen(product, 100 + i, flaws=i % 2) for i in range(_TESTS)]

@@ -58,7 +58,8 @@ def export(
             gated |= own
     catalogue.engines |= engines
     if misses := [miss for each in found for miss in each.misses()]:
-        raise EngineError(f"Nothing was exported. {'; '.join(misses)}. Use a wider --precision, or --int8-images.")
+        other = f", or try with{'out' * bool(target.int8_images)} --int8-images" * (target.precision == "int8")
+        raise EngineError(f"Nothing was exported. {'; '.join(misses)}. Use a wider --precision{other}.")
     exported = Exported(target, backend, _int8_shares(networks, target), found, _left_out(preset, chosen))
     _write(catalogue, exported, out)
     return exported
