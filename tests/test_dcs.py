@@ -14,7 +14,10 @@ from PIL import Image
 
 import flawscope
 from flawscope import heads, pipeline
+from flawscope.evaluation import agreement
 from flawscope.generated import specimen
+from flawscope.runtimes.target import choose
+from flawscope.serving import exporting
 from flawscope_client import Client
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -142,3 +145,14 @@ def test_every_graph_has_an_fp16_form_in_tensorrts_operators_and_a_config_that_f
     for network in (preset.text, preset.head.as_kind("prompt_tokens"), *preset.inspecting()):
         if network.kind != "sd_upscaler":
             assert_deployable(network, "fp16")
+
+
+def test_export_writes_a_model_for_every_network(trained, networks, tmp_path, monkeypatch):
+    monkeypatch.setattr(agreement, "_PRODUCTS", (3001,))
+    monkeypatch.setattr(agreement, "_TESTS", 2)
+    sources = {role: str(at) for role, at in networks.items()}
+    done = exporting.export("dcs", sources, choose("onnxruntime", "fp32"), None, tmp_path, None)
+    kinds = {path.parents[1].name.split("-")[0] for path in tmp_path.glob("models/*/1/*.onnx")}
+    assert not done.left_out and kinds == {
+        *("clip_encoder", "text_encoder", "prompt_tokens", "adci_head", "grounding_dino", "sam_encoder", "sam_decoder")
+    }
