@@ -60,6 +60,8 @@ def code_digest(*patterns: str) -> str:
     digest = hashlib.sha256()
     for pattern in patterns:
         package, glob = pattern.split(":")
-        for path in sorted(Path(str(resources.files(package))).glob(glob)):
+        if not (paths := sorted(Path(str(resources.files(package))).glob(glob))):
+            raise LookupError(f"No source file matches {pattern!r}, so cache entries would outlive changes to it.")
+        for path in paths:
             digest.update(path.read_bytes())
     return digest.hexdigest()

@@ -73,3 +73,9 @@ print(*(path.name for path in cache.entry("shelf", "key", build).iterdir()))
     others = [start("whole", "0.3") for _ in range(2)]
     killed.kill()
     assert sorted(each.communicate()[0] for each in others) == ["building\nwhole\n", "whole\n"]
+
+
+def test_a_digest_of_source_files_that_are_not_there_is_an_error():
+    assert cache.code_digest("flawscope:errors.py") != cache.code_digest("flawscope:errors.py", "flawscope:result.py")
+    with pytest.raises(LookupError, match=r"moved\.py"):
+        cache.code_digest("flawscope:errors.py", "flawscope:moved.py")
