@@ -19,11 +19,12 @@ import cv2
 import numpy as np
 
 import flawscope
-from flawscope import defaults, presets, weights
+from flawscope import defaults
 from flawscope.arrays import Array
 from flawscope.evaluation.datasets import find_categories
 from flawscope.evaluation.protocol import Evaluation, mean_figures
-from flawscope.images import encode_png, find_images, read_pages
+from flawscope.io.images import encode_png, find_images, read_pages
+from flawscope.models import presets, weights
 from flawscope.runtimes.target import choose
 
 COLUMNS = ("pixel_auroc", "pixel_f1_max", "pixel_ap", "image_auroc", "mask_iou", "false_rejects", "escapes")

@@ -13,11 +13,13 @@ from typing import Any
 from unittest import mock
 
 import flawscope
-from flawscope import inspector, pipeline, scoring, weights
+from flawscope import inspector
 from flawscope.arrays import Array
 from flawscope.generated import specimen
-from flawscope.images import encode_png, find_images
-from flawscope.networks import SIGNATURES, Network
+from flawscope.inference import coarse, pipeline
+from flawscope.io.images import encode_png, find_images
+from flawscope.models import weights
+from flawscope.models.networks import SIGNATURES, Network
 from flawscope.runtimes import gpu
 from flawscope.runtimes.engine import Engine
 from flawscope.stages import tiles
@@ -106,7 +108,7 @@ class Embedded:
                 lambda n: usual(n) if n.kind in ("expert", "sd_upscaler") else EagerEngine(n)
             )
         shown = "eager PyTorch fp32" if target == "eager" else self._inspector.target
-        self.name = f"{self._inspector.calibration.facts.preset.name}, {shown}, embedded"
+        self.name = f"{self._inspector.calibration.metadata.preset.name}, {shown}, embedded"
         self.gpu = f"; {card.name}" if (card := gpu.first_gpu()) else ""
 
     def inspect(self, image: Path) -> str:
@@ -122,8 +124,8 @@ class Embedded:
             (inspector, "read_pages", "decoding"),
             (tiles, "working_image", "tiles"),
             (pipeline, "detect", "memory and map"),
-            (scoring.Judge, "head", "text lookup"),
-            (scoring.fineprompt, "position_of", "FinePrompt"),
+            (coarse.Scorer, "head", "text lookup"),
+            (coarse.fineprompt, "position_of", "FinePrompt"),
             (pipeline, "zoom", "zoom"),
             (pipeline, "prompt", "BPPC"),
             (pipeline, "outline", "outline"),

@@ -3,7 +3,7 @@
 import numpy as np
 from timing import seconds
 
-from flawscope.presets import PRESETS
+from flawscope.models.presets import PRESETS
 from flawscope.runtimes.openvino import ov
 from flawscope.runtimes.target import choose
 

@@ -15,10 +15,10 @@ import numpy as np
 from served import Server, serving
 
 import flawscope
-from flawscope import records
 from flawscope.arrays import Array
 from flawscope.generated import specimen
-from flawscope.images import encode_png
+from flawscope.io.images import encode_png
+from flawscope.monitoring import records
 from flawscope_client import AsyncClient, Client, ClientError
 
 WARM_UP = 1000

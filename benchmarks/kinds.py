@@ -32,14 +32,14 @@ MEANINGS = {
 }
 
 
-def judge(category: Category, shots: int) -> list[tuple[bool, float]]:
+def scorer(category: Category, shots: int) -> list[tuple[bool, float]]:
     """For each defect that was found and has a known kind: whether it is named rightly, and the chance of that."""
     references, tests = category.split(shots)
     known = [(sample, right) for sample in tests for word, right in MEANINGS.items() if word in (sample.kind or "")]
     if not known:
         return []
     inspector = flawscope.Inspector(flawscope.enroll(references, category.name))
-    offered, judged = inspector.calibration.facts.descriptions, []
+    offered, judged = inspector.calibration.metadata.descriptions, []
     for sample, right in known:
         result = inspector.inspect(sample.image)
         truth = sample.truth(result.mask.shape)
@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("--shots", type=int, default=4)
     args = parser.parse_args()
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
-    table = {category.name: judge(category, args.shots) for category in find_categories(args.folder)}
+    table = {category.name: scorer(category, args.shots) for category in find_categories(args.folder)}
     table["all"] = [pair for judged in table.values() for pair in judged]
     print("| category | defects | right | chance |\n|---|---|---|---|")
     for name, judged in table.items():

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 import flawscope
-from flawscope.evaluation.agreement import Comparison
 from flawscope.evaluation.datasets import find_categories
+from flawscope.export.parity import Comparison
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.markup import escape
 
 from flawscope.errors import FlawscopeError
-from flawscope.networks import SIGNATURES, Network
+from flawscope.models.networks import SIGNATURES, Network
 from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, GRAPH_FILE, GraphCard, graph_card
 
 _CALIBRATION_PATCHES = 32
@@ -41,7 +41,7 @@ def export(network: Network, graph: Path, form: str, source: Path | None, images
         with console.status("Converting to FP16"):
             halve(network, source, graph)
             return GraphCard(relative_error=require_like_fp32(OnnxRuntimeEngine(graph), network, form))
-    from flawscope.weights import fetch
+    from flawscope.models.weights import fetch
 
     from .graph import write_checked
 

@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from flawscope.learning.head import Head
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 
 from .graph import Exportable, Inputs
 

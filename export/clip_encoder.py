@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from transformers import CLIPModel, SiglipModel
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-from flawscope.networks import Network
-from flawscope.weights import clip_family, load_pretrained
+from flawscope.models.networks import Network
+from flawscope.models.weights import clip_family, load_pretrained
 
 from . import vit
 from .graph import Exportable, normalised

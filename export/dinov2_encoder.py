@@ -5,8 +5,8 @@ from pathlib import Path
 from torch import nn
 from transformers import Dinov2Model
 
-from flawscope.networks import Network
-from flawscope.weights import load_pretrained
+from flawscope.models.networks import Network
+from flawscope.models.weights import load_pretrained
 
 from . import vit
 from .graph import Exportable, normalised

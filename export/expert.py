@@ -7,7 +7,7 @@ import onnx
 from onnx import compose, parser
 
 from flawscope.errors import EngineError
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.runtimes.graphs import GraphCard
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 

@@ -6,7 +6,7 @@ import onnx
 from onnxruntime.transformers import float16
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 
 SENSITIVE = (
     *("LayerNormalization", "InstanceNormalization", "Softmax", "ReduceL2", "ReduceMean", "ReduceSum"),

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from tokenizers import Tokenizer
 
-from flawscope import cache
 from flawscope.arrays import Array, relative_error
 from flawscope.errors import EngineError
 from flawscope.generated import specimen
-from flawscope.networks import Signature
+from flawscope.io import cache
+from flawscope.models.networks import Signature
 from flawscope.runtimes.graphs import TOKENIZER_FILE, GraphCard
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 from transformers.models.grounding_dino import modeling_grounding_dino as modeling
 
 from flawscope.arrays import Array
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 
 from .graph import Exportable, normalised, sample_pixels
 from .grounding_dino_checkpoint import load_grounding_dino

@@ -7,7 +7,7 @@ from typing import Any
 
 from transformers import GroundingDinoConfig, GroundingDinoForObjectDetection
 
-from flawscope.weights import fetch, load_pretrained
+from flawscope.models.weights import fetch, load_pretrained
 
 from .checkpoints import State, count, read_state, renamed
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers import SamConfig, SamModel
 
-from flawscope.weights import load_pretrained
+from flawscope.models.weights import load_pretrained
 
 from .checkpoints import State, count, read_state, renamed
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.stages.bppc import BOTTOM_RIGHT, NEGATIVE, POSITIVE, TOP_LEFT
 
 from .graph import Exportable, Inputs

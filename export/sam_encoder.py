@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 
 from .graph import Exportable, normalised, sample_pixels
 from .sam_checkpoint import load_sam

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from flawscope.errors import EngineError
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.runtimes.diffusion import PIPELINE, load_pipeline
 from flawscope.runtimes.graphs import GraphCard
 

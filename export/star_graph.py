@@ -5,7 +5,7 @@ from pathlib import Path
 import torch
 
 from flawscope.learning.head import Head
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 
 from .graph import Exportable, Inputs
 

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from flawscope.learning.text import TextEncoder
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.runtimes.graphs import GraphCard
 from flawscope.stages.fineprompt import LEARNED_TOKENS, prompts
 

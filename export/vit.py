@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawscope.errors import EngineError
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.runtimes.graphs import GraphCard
 
 from .graph import Exportable, Inputs, digest_of, sample_pixels

@@ -15,12 +15,12 @@ from flawscope.errors import (
 )
 
 if TYPE_CHECKING:
-    from flawscope.enrolment import enroll
     from flawscope.evaluation.protocol import evaluate
     from flawscope.inspector import Inspector
-    from flawscope.recipe import Recipe
+    from flawscope.recipes.enrolment import enroll
+    from flawscope.recipes.file import Recipe
+    from flawscope.recipes.teaching import teach
     from flawscope.result import Defect, Result
-    from flawscope.teaching import teach
 
 __all__ = [
     "DatasetError",
@@ -44,11 +44,11 @@ __all__ = [
 _HOMES = {
     "Defect": "result",
     "Inspector": "inspector",
-    "Recipe": "recipe",
+    "Recipe": "recipes.file",
     "Result": "result",
-    "enroll": "enrolment",
+    "enroll": "recipes.enrolment",
     "evaluate": "evaluation.protocol",
-    "teach": "teaching",
+    "teach": "recipes.teaching",
 }
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from flawscope.arrays import Array
 from flawscope.errors import ImageError
-from flawscope.images import read_pages
 from flawscope.inspector import Inspector
+from flawscope.io.images import read_pages
 from flawscope.progress import track
 from flawscope.result import Result, failure
 
@@ -23,7 +23,7 @@ class Outcome:
 
 
 def inspect_files(inspector: Inspector, paths: Sequence[Path], description: str = "Inspecting") -> Iterator[Outcome]:
-    made_by = inspector.calibration.facts.made_by()
+    made_by = inspector.calibration.metadata.made_by()
     with ThreadPoolExecutor(1) as decoder:  # The next file is read while this one is inspected.
         ahead = (decoder.submit(read_pages, path, path.name) for path in paths)
         upcoming = next(ahead, None)

@@ -3,13 +3,14 @@
 import os
 from functools import cache
 
-from flawscope import calibrating, pipeline
 from flawscope.arrays import Array
-from flawscope.calibration import Calibration
-from flawscope.experts import CALLABLE, CallableEngine, Expert
-from flawscope.images import Image, name_of, read_pages
-from flawscope.presets import Zoom
-from flawscope.recipe import Recipe
+from flawscope.calibration import fit
+from flawscope.calibration.artifact import Calibration
+from flawscope.inference import pipeline
+from flawscope.inference.experts import CALLABLE, CallableEngine, Expert
+from flawscope.io.images import Image, name_of, read_pages
+from flawscope.models.presets import Zoom
+from flawscope.recipes.file import Recipe
 from flawscope.result import Result
 from flawscope.runtimes.target import choose
 
@@ -34,12 +35,12 @@ class Inspector:
             lambda network: CallableEngine(expert) if expert and network == CALLABLE else target.engine(network)
         )
         if expert:
-            preset = calibrating.preset_of(loaded)
+            preset = fit.preset_of(loaded)
             preset = preset.model_copy(update={"expert": CALLABLE, "zoom": preset.zoom or Zoom()})
-            self.calibration = calibrating.derive(loaded, preset, target, self.engines)
+            self.calibration = fit.derive(loaded, preset, target, self.engines)
         else:
-            self.calibration = Calibration.load(calibrating.calibration_folder(loaded, target))
-        for network in self.calibration.facts.preset.inspecting():
+            self.calibration = Calibration.load(fit.calibration_folder(loaded, target))
+        for network in self.calibration.metadata.preset.inspecting():
             self.engines(network)  # A missing engine must fail now, and not on the first part that needs it.
 
     def inspect(self, image: Image) -> Result:

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 import pytest
 
-from flawscope.images import encode_png
+from flawscope.io.images import encode_png
 from flawscope_client import Client
 
 BIN = Path(sys.executable).parent

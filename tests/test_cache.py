@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from flawscope import cache
+from flawscope.io import cache
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +57,7 @@ def test_a_writer_left_over_from_an_earlier_build_cannot_reach_the_entry():
 def test_two_processes_finish_an_entry_that_a_killed_one_began(tmp_path):
     program = """
 import sys, time
-from flawscope import cache
+from flawscope.io import cache
 def build(folder):
     (folder / sys.argv[1]).touch()
     print("building", flush=True)

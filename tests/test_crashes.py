@@ -11,9 +11,8 @@ import pytest
 from helpers import plate, run, write
 
 import flawscope
-from flawscope.evaluation import agreement
+from flawscope.export import parity, repository
 from flawscope.runtimes.target import choose
-from flawscope.serving import exporting
 
 # It dies when all is written, and nothing is renamed into place yet.
 KILLED = """
@@ -65,8 +64,8 @@ def test_an_export_that_is_killed_leaves_the_last_one_whole(recipe_file, tmp_pat
         return {path: path.read_bytes() for path in out.rglob("*") if path.is_file()}
 
     out = tmp_path / "exported"
-    monkeypatch.setattr(agreement, "measure", lambda *_: [])  # tests/serving/test_export.py has the gate.
-    exporting.export("fast", {}, choose(), recipe_file.parent, out, None)
-    before, ungated = contents(), "from flawscope.evaluation import agreement; agreement.measure = lambda *_: []"
+    monkeypatch.setattr(parity, "measure", lambda *_: [])  # tests/serving/test_export.py has the gate.
+    repository.export("fast", {}, choose(), recipe_file.parent, out, None)
+    before, ungated = contents(), "from flawscope.export import parity; parity.measure = lambda *_: []"
     killed(".partial-", "export", "--out", out, first=ungated)
     assert before and contents() == before

@@ -13,11 +13,11 @@ from helpers import BIN, assert_same, plate, run, serving, write
 from PIL import Image
 
 import flawscope
-from flawscope import heads, pipeline
-from flawscope.evaluation import agreement
+from flawscope.export import parity, repository
 from flawscope.generated import specimen
+from flawscope.inference import pipeline
+from flawscope.models import heads
 from flawscope.runtimes.target import choose
-from flawscope.serving import exporting
 from flawscope_client import Client
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -89,8 +89,8 @@ def test_a_killed_run_resumes_to_the_very_same_head(trained, options, tmp_path):
 def test_labelled_folders_train_with_modules_off_too(networks, tmp_path, device):
     import torch
 
-    from flawscope import presets
     from flawscope.learning import training
+    from flawscope.models import presets
     from flawscope.runtimes.target import choose
 
     if device == "cuda" and not torch.cuda.is_available():
@@ -108,7 +108,7 @@ def test_labelled_folders_train_with_modules_off_too(networks, tmp_path, device)
     chosen = networks | {"head": head, "sam": "none", "detector": "none"}
     recipe = flawscope.enroll(map(plate, range(4)), preset="dcs", networks=chosen, precision="fp32")
     inspector = flawscope.Inspector(recipe, precision="fp32")
-    assert inspector.calibration.facts.preset.head and inspector.inspect(plate(50)).score > 0
+    assert inspector.calibration.metadata.preset.head and inspector.inspect(plate(50)).score > 0
     with pytest.raises(flawscope.ImageError, match="black"):
         inspector.inspect(np.zeros((360, 480), np.uint8))
 
@@ -141,17 +141,17 @@ def test_both_ensembles_on_the_real_triton_agree_with_the_embedded_runner(recipe
 
 
 def test_every_graph_has_an_fp16_form_in_tensorrts_operators_and_a_config_that_fits_it(inspector):
-    preset = inspector.calibration.facts.preset
+    preset = inspector.calibration.metadata.preset
     for network in (preset.text, preset.head.as_kind("prompt_tokens"), *preset.inspecting()):
         if network.kind != "sd_upscaler":
             assert_deployable(network, "fp16")
 
 
 def test_export_writes_a_model_for_every_network(trained, networks, tmp_path, monkeypatch):
-    monkeypatch.setattr(agreement, "_PRODUCTS", (3001,))
-    monkeypatch.setattr(agreement, "_TESTS", 2)
+    monkeypatch.setattr(parity, "_PRODUCTS", (3001,))
+    monkeypatch.setattr(parity, "_TESTS", 2)
     sources = {role: str(at) for role, at in networks.items()}
-    done = exporting.export("dcs", sources, choose("onnxruntime", "fp32"), None, tmp_path, None)
+    done = repository.export("dcs", sources, choose("onnxruntime", "fp32"), None, tmp_path, None)
     kinds = {path.parents[1].name.split("-")[0] for path in tmp_path.glob("models/*/1/*.onnx")}
     assert not done.left_out and kinds == {
         *("clip_encoder", "text_encoder", "prompt_tokens", "adci_head", "grounding_dino", "sam_encoder", "sam_decoder")

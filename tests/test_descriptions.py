@@ -1,6 +1,7 @@
 import pytest
 
-from flawscope import RecipeError, descriptions
+from flawscope import RecipeError
+from flawscope.recipes import descriptions
 
 MVTEC = "bottle cable capsule carpet grid hazelnut leather metal_nut pill screw tile toothbrush transistor wood zipper"
 VISA = "candle capsules cashew chewinggum fryum macaroni1 macaroni2 pcb1 pcb2 pcb3 pcb4 pipe_fryum"

@@ -54,23 +54,23 @@ def test_a_lower_false_reject_rate_raises_the_thresholds(good_folder, inspector)
 def test_whether_the_part_rotates_is_found_from_the_good_images(inspector):
     square = [np.pad(plate(serial), ((60, 60), (0, 0)), mode="edge") for serial in range(5)]
     turning = Inspector(flawscope.enroll([np.rot90(square[turns], turns) for turns in range(4)], "plate"))
-    assert turning.calibration.facts.variation.rotates and not inspector.calibration.facts.variation.rotates
+    assert turning.calibration.metadata.variation.rotates and not inspector.calibration.metadata.variation.rotates
     assert turning.inspect(np.rot90(square[4])).verdict == "pass"
 
 
 def test_whether_the_part_flips_and_how_much_the_light_varies_are_found_too(inspector):
     lit = [cv2.convertScaleAbs(plate(serial), alpha=gain) for serial, gain in enumerate((0.7, 1.3, 0.8, 1.2))]
     varied = Inspector(flawscope.enroll([lit[0], lit[1][:, ::-1], lit[2][::-1], lit[3]], "plate"))
-    found, steady = varied.calibration.facts.variation, inspector.calibration.facts.variation
-    assert found.flips and found.light > 1.5 and varied.calibration.knowledge.layout is None
+    found, steady = varied.calibration.metadata.variation, inspector.calibration.metadata.variation
+    assert found.flips and found.light > 1.5 and varied.calibration.fitted.layout is None
     assert not steady.flips and steady.light == 1.2
     assert varied.inspect(cv2.convertScaleAbs(plate(9), alpha=0.62)[:, ::-1]).verdict == "pass"
 
 
 def test_more_good_images_than_views_fit_in_the_same_bank():
     many = Inspector(flawscope.enroll([plate(serial)[::3, ::3] for serial in range(140)], "plate", zoom="off"))
-    assert len(np.unique(many.calibration.knowledge.memory.bank, axis=0)) <= 6144
-    assert len(many.calibration.facts.good_scores) == 140
+    assert len(np.unique(many.calibration.fitted.memory.bank, axis=0)) <= 6144
+    assert len(many.calibration.metadata.good_scores) == 140
     assert many.inspect(plate(500, spot=True)[::3, ::3]).verdict != "pass"
 
 

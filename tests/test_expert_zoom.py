@@ -7,8 +7,8 @@ from graph_checks import assert_deployable
 from helpers import assert_same, plate, run, serving, write
 
 import flawscope
-from flawscope import presets
-from flawscope.networks import Network
+from flawscope.models import presets
+from flawscope.models.networks import Network
 from flawscope.runtimes.target import choose
 from flawscope_client import Client
 

@@ -6,9 +6,9 @@ import pytest
 from helpers import SPOT_XY, assert_same, plate, serving
 
 import flawscope
-from flawscope import pipeline
-from flawscope.experts import CALLABLE, CallableEngine
-from flawscope.scoring import Judge, Knowledge, first_look
+from flawscope.inference import pipeline
+from flawscope.inference.coarse import FittedModel, Scorer, coarse_map
+from flawscope.inference.experts import CALLABLE, CallableEngine
 from flawscope_client import Client
 
 
@@ -24,13 +24,13 @@ def holds(box, x, y):
 
 
 def test_a_clean_part_is_encoded_once_and_a_suspicious_one_again_up_close(inspector, monkeypatch):
-    encoder = inspector.engines(inspector.calibration.facts.preset.encoder)
+    encoder = inspector.engines(inspector.calibration.metadata.preset.encoder)
     seen, run = [], encoder.run
     monkeypatch.setattr(
         encoder, "run", lambda inputs, outputs: seen.append(inputs["pixels"].shape) or run(inputs, outputs)
     )
     clean = inspector.inspect(plate(0))
-    assert clean.score < inspector.calibration.facts.thresholds.gate and len(seen) == 1
+    assert clean.score < inspector.calibration.metadata.thresholds.gate and len(seen) == 1
     inspector.inspect(plate(50, spot=True))
     assert seen[2:] and set(seen[2:]) == {(1, 224, 224, 3)}
 
@@ -58,14 +58,14 @@ def test_a_callable_guides_the_zoom_and_cannot_make_a_defect_pass(recipe):
 
 @pytest.mark.parametrize(("found", "cause"), [(np.full((4, 4), np.nan), "not numbers"), (np.zeros(4), r"shape \(4,\)")])
 def test_a_broken_expert_is_an_error(inspector, found, cause):
-    preset = inspector.calibration.facts.preset.model_copy(update={"expert": CALLABLE})
-    judge = Judge(
-        Knowledge(inspector.calibration.knowledge.memory),
+    preset = inspector.calibration.metadata.preset.model_copy(update={"expert": CALLABLE})
+    scorer = Scorer(
+        FittedModel(inspector.calibration.fitted.memory),
         preset,
         lambda network: CallableEngine(lambda _: found) if network == CALLABLE else inspector.engines(network),
     )
     with pytest.raises(flawscope.EngineError, match=cause):
-        first_look(inspector.calibration.facts.working(plate(50)), [], judge)
+        coarse_map(inspector.calibration.metadata.working(plate(50)), [], scorer)
 
 
 def save_model(path, graph):

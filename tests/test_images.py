@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from flawscope import ImageError
-from flawscope.images import find_images, read_pages
+from flawscope.io.images import find_images, read_pages
 
 
 def encoded(image, kind, **options):
@@ -106,7 +106,7 @@ def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
     pages[0].save(tmp_path / "pages.tif", save_all=True, append_images=pages[1:])
     program = """
 import pathlib, resource, psutil
-from flawscope.images import ImageError, read_pages
+from flawscope.io.images import ImageError, read_pages
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**26,) * 2)
 for path in sorted(pathlib.Path().iterdir()):
     try:

@@ -30,8 +30,14 @@ def among(names, packages):
     [
         ("flawscope/stages/*.py", (*TORCH, *TRITON, *RUNTIMES)),
         ("flawscope/generated/*.py", (*TORCH, *TRITON, *RUNTIMES)),
-        ("flawscope/*.py", ("flawscope.learning", "flawscope.export", *TRITON, "flawscope.cli")),
-        ("flawscope/runtimes/*.py", ("flawscope.learning", "flawscope.serving", "flawscope.pipeline", "flawscope.cli")),
+        *(
+            (f"flawscope/{package}/*.py", ("flawscope.learning", "flawscope.export", *TRITON, "flawscope.cli"))
+            for package in (".", "inference", "calibration", "recipes", "models", "io")
+        ),
+        (
+            "flawscope/runtimes/*.py",
+            ("flawscope.learning", "flawscope.serving", "flawscope.inference", "flawscope.cli"),
+        ),
         ("flawscope/serving/*.py", (*TORCH, "flawscope.cli")),
         ("model_repository/*/1/model.py", (*TORCH, "flawscope.cli")),
         ("client/flawscope_client/*.py", ("flawscope", "torch")),

@@ -8,8 +8,8 @@ import pytest
 from helpers import SPOT_RADIUS, SPOT_XY, plate, write
 
 import flawscope
-from flawscope import pipeline
-from flawscope.images import encode_png
+from flawscope.inference import pipeline
+from flawscope.io.images import encode_png
 
 
 def test_good_parts_pass_with_an_empty_mask(inspector):

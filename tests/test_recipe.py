@@ -15,8 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from flawscope import Inspector, Recipe, RecipeError
-from flawscope.images import encode_png, read_pages
-from flawscope.recipe import Lesson, Reference, Settings
+from flawscope.io.images import encode_png, read_pages
+from flawscope.recipes.file import Lesson, Reference, Settings
 
 SETTINGS = Settings(name="plate", preset="fast", false_reject_rate=0.05)
 PNG = encode_png(plate(0)[:16, :16])

@@ -10,7 +10,8 @@ import pytest
 from helpers import json_lines, run
 from PIL import Image
 
-from flawscope import RecordsError, records
+from flawscope import RecordsError
+from flawscope.monitoring import records
 
 STORED = Path(__file__).parent / "stored" / "records-1"
 REJECT = {"verdict": "reject", "score": 1.5, "defects": []}
@@ -46,7 +47,7 @@ def test_filters_take_text_as_text(tmp_path):
 def test_two_writers_that_are_killed_or_fill_the_disk_lose_no_acknowledged_row(tmp_path, end):
     program = f"""
 import itertools, pathlib, resource, sys
-from flawscope import records
+from flawscope.monitoring import records
 log = records.Log(pathlib.Path(sys.argv[1]), 3000)
 if sys.argv[3] == "full":
     resource.setrlimit(resource.RLIMIT_FSIZE, (2**21, 2**21))

@@ -7,9 +7,10 @@ import pytest
 from helpers import SPOT_XY, json_lines, plate, run, write
 
 import flawscope
-from flawscope import heads, pipeline
 from flawscope.generated import specimen
-from flawscope.presets import PRESETS
+from flawscope.inference import pipeline
+from flawscope.models import heads
+from flawscope.models.presets import PRESETS
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +39,7 @@ def test_products_that_training_never_saw_are_mostly_judged_rightly(zero_shot):
 def test_the_command_line_enrolls_from_a_name_and_a_file_of_descriptions(zero_shot, tmp_path):
     (tmp_path / "own.toml").write_text('plate = ["a casting pit", "Scratches"]\nbottle = ["a bubble"]')
     assert run("enroll", "--name", "plate", "--descriptions", "own.toml", cwd=tmp_path).returncode == 0
-    said = flawscope.Inspector(tmp_path / "plate.recipe").calibration.facts.descriptions
+    said = flawscope.Inspector(tmp_path / "plate.recipe").calibration.metadata.descriptions
     assert said[:3] == ("a casting pit", "Scratches", "a crack") and "a bubble" not in said
     (line,) = json_lines(run("inspect", "plate.recipe", write(tmp_path / "a.png", plate(50)), "--json", cwd=tmp_path))
     # Other text gives another map.
@@ -61,7 +62,7 @@ def test_any_bit_depth_gives_the_same_score(zero_shot):
 
 @pytest.mark.parametrize(("spot", "expected"), [(False, set()), (True, {"adci_head", "sam_encoder", "sam_decoder"})])
 def test_a_clean_part_meets_neither_the_head_nor_sam(inspector, spot, expected):
-    used, facts = set(), inspector.calibration.facts
+    used, metadata = set(), inspector.calibration.metadata
 
     def engines(network):
         used.add(network.kind)
@@ -69,7 +70,7 @@ def test_a_clean_part_meets_neither_the_head_nor_sam(inspector, spot, expected):
 
     findings = pipeline.detect([plate(0, spot=spot)], "it", inspector.calibration, engines)
     findings = pipeline.zoom(findings, inspector.calibration, engines)
-    pipeline.outline(pipeline.prompt(findings, facts, engines), inspector.calibration, engines)
+    pipeline.outline(pipeline.prompt(findings, metadata, engines), inspector.calibration, engines)
     assert used == {"dinov2_encoder"} | expected
 
 

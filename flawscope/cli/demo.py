@@ -14,7 +14,7 @@ _FLAWS = ("scratch", "crack", "hole", "stain", "chip", "contamination")
 def demo(folder: Annotated[Path, typer.Argument(help="Where to put it all.")] = Path("demo")) -> None:
     """Generate sample parts, enroll the good ones, inspect the others and write a report."""
     from flawscope.generated import specimen
-    from flawscope.images import encode_png
+    from flawscope.io.images import encode_png
 
     say("Drawing sample parts. They are generated, not photographs.")
     wanted: list[tuple[str, str | None]] = [(f"good/generated-{i:02d}.png", None) for i in range(16)]

@@ -58,7 +58,7 @@ def _runtimes() -> None:
 
 
 def _cache() -> list[str]:
-    from flawscope import cache
+    from flawscope.io import cache
 
     existing = next(path for path in (cache.root(), *cache.root().parents) if path.exists())
     graphs, free_gb = len(list(cache.root().glob("graphs/[!.]*"))), shutil.disk_usage(existing).free / 1e9

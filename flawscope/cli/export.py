@@ -25,10 +25,10 @@ def export(
     from flawscope.serving.installation import require_client
 
     require_client()
-    from flawscope.serving import exporting
+    from flawscope.export import repository
 
     target = choose(runtime or ("onnxruntime" if backend == "onnxruntime" else None), precision, int8_images)
-    done = exporting.export(preset, options.network_sources(networks), target, recipes, out, backend)
+    done = repository.export(preset, options.network_sources(networks), target, recipes, out, backend)
     rows = []
     for each in done.agreements:
         share = f"{100 * done.int8_shares[each.engine]:.0f}" if each.engine in done.int8_shares else ""

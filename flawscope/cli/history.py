@@ -27,8 +27,8 @@ def history(
     folder: options.Records = None,
 ) -> None:
     """List, export and chart what a server has inspected."""
-    from flawscope import records
-    from flawscope.files import replacing
+    from flawscope.io.atomic import replacing
+    from flawscope.monitoring import records
     from flawscope.reports import table
 
     if unknown := set(verdict or ()) - VERDICT_STYLES.keys():

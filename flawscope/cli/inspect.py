@@ -29,7 +29,7 @@ def inspect_and_show(
     recipe: Path, images: list[Path], out: Path | None, *, as_json: bool = False, **engine: Any
 ) -> Counter[str]:
     from flawscope.batch import inspect_files
-    from flawscope.images import find_images
+    from flawscope.io.images import find_images
 
     paths: list[Path] = []
     for given in images:
@@ -37,11 +37,11 @@ def inspect_and_show(
             raise flawscope.ImageError(f"{given} holds no image files. Name images, or a folder of them.")
         paths += found
     inspector = flawscope.Inspector(recipe, **engine)
-    facts, report = inspector.calibration.facts, None
+    metadata, report = inspector.calibration.metadata, None
     if out:
         from flawscope.reports.folder import ReportFolder
 
-        report = ReportFolder(out, facts, paths)
+        report = ReportFolder(out, metadata, paths)
     # Rows are printed as they come, since a table that waits for its last row shows nothing of a long batch.
     console, verdicts = Console(soft_wrap=True), Counter[str]()
     width = min(60, max(len(str(path)) for path in paths))
@@ -59,7 +59,8 @@ def inspect_and_show(
     finally:  # What was inspected before an interruption is still reported.
         page = report.finish() if report else None
     counts = ", ".join(f"{verdicts[name]} {name}" for name in VERDICT_STYLES if verdicts[name])
-    say(f'{counts}. Recipe "{facts.settings.name}" on {facts.target}, thresholds from {facts.thresholds.source}.')
+    name, source = metadata.settings.name, metadata.thresholds.source
+    say(f'{counts}. Recipe "{name}" on {metadata.target}, thresholds from {source}.')
     if page:
         say(f"Report: {page.resolve()}")
     return verdicts

@@ -38,7 +38,7 @@ def serve(
     from flawscope.serving.installation import find_triton
 
     find_triton()  # before the imports that need the same extra
-    from flawscope.records import usual_folder
+    from flawscope.monitoring.records import usual_folder
     from flawscope.serving import gateway, server, supervisor
 
     lock = gateway.Lock.read(tls_cert, tls_key, token_file) if tls_cert and tls_key and token_file else None

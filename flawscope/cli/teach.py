@@ -8,7 +8,7 @@ from flawscope.cli import options
 from flawscope.cli.console import say
 
 if TYPE_CHECKING:
-    from flawscope.teaching import Teaching
+    from flawscope.recipes.teaching import Teaching
 
 
 def teach(
@@ -22,7 +22,7 @@ def teach(
     precision: options.Precision = None,
 ) -> None:
     """Teach a recipe its mistakes. With no option, list its lessons. Exit status: 1 if lessons conflict."""
-    from flawscope.files import sole_writer
+    from flawscope.io.atomic import sole_writer
 
     if bool(good or defective or mask) + undo + (forget is not None) > 1:
         raise typer.BadParameter("Teach, or take one lesson back, but not both at once.")

@@ -31,9 +31,9 @@ def train(
     precision: options.Precision = None,
 ) -> None:
     """Train a preset's zero-shot head. Run the same command again to resume."""
-    from flawscope import heads, presets, weights
-    from flawscope.files import replacing
+    from flawscope.io.atomic import replacing
     from flawscope.learning import training
+    from flawscope.models import heads, presets, weights
     from flawscope.runtimes.target import choose
 
     chosen = presets.resolve(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from flawscope.arrays import Array
 from flawscope.errors import DatasetError
-from flawscope.images import find_images, read_pages
+from flawscope.io.images import find_images, read_pages
 
 _GOOD = ("good", "ok", "normal", "pass")
 _BAD = ("bad", "defective", "defect", "defects", "ng", "nok", "anomaly", "abnormal", "fail")

@@ -11,12 +11,12 @@ import numpy as np
 
 from flawscope import defaults
 from flawscope.batch import inspect_files
-from flawscope.enrolment import enroll
 from flawscope.errors import DatasetError, EnrolmentWarning
 from flawscope.evaluation.datasets import Category, Sample, find_categories
 from flawscope.evaluation.metrics import PixelTally, overlap, ranking
 from flawscope.inspector import Inspector
-from flawscope.recipe import Recipe
+from flawscope.recipes.enrolment import enroll
+from flawscope.recipes.file import Recipe
 
 FIGURES = (
     *("image_auroc", "image_ap", "image_f1_max", "pixel_auroc", "pixel_ap", "pixel_f1_max", "pixel_aupro"),
@@ -93,7 +93,7 @@ def score(category: Category, tests: Sequence[Sample], recipe: Recipe, inspector
         figures=figures,
         good_scores=tuple(scores[~defective].tolist()),
         defective_scores=tuple(scores[defective].tolist()),
-        review_threshold=inspector.calibration.facts.thresholds.review,
+        review_threshold=inspector.calibration.metadata.thresholds.review,
         notes=tuple(notes),
         errors=tuple(errors),
     )

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flawscope import descriptions
 from flawscope.arrays import Array
 from flawscope.learning.examples import FLAW_WORDINGS
 from flawscope.learning.features import Features
+from flawscope.recipes import descriptions
 from flawscope.stages import bppc, fineprompt
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from flawscope import cache
 from flawscope.arrays import Array
 from flawscope.errors import DatasetError
 from flawscope.evaluation.datasets import Sample, find_categories
 from flawscope.generated import FLAWS, specimen
-from flawscope.images import read_pages
+from flawscope.io import cache
+from flawscope.io.images import read_pages
 from flawscope.stages import frames
 
 # Model-written. Several wordings for each keep the head from leaning on one.

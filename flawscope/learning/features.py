@@ -13,18 +13,19 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from flawscope import cache, zooming
 from flawscope.arrays import Array
-from flawscope.encoding import encode
+from flawscope.inference import refine
+from flawscope.inference.coarse import Preprocessed
+from flawscope.inference.encoder import encode
+from flawscope.io import cache
 from flawscope.learning.examples import Example, Examples
-from flawscope.presets import Preset, Zoom
+from flawscope.models.presets import Preset, Zoom
 from flawscope.progress import track
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target
-from flawscope.scoring import Working
 from flawscope.stages import zoom
-from flawscope.stages.fusion import CELLS
+from flawscope.stages.fusion import MAP_SCALE
 from flawscope.stages.tiles import Tiling
 
 _SHARD = 100
@@ -33,7 +34,7 @@ _SHARD = 100
 @dataclass(frozen=True)
 class Features:
     stages: list[Array]  # int8 [stages, rows, columns, width], mapped from disk
-    masks: list[Array]  # uint8 [CELLS * rows, CELLS * columns]
+    masks: list[Array]  # uint8 [MAP_SCALE * rows, MAP_SCALE * columns]
     products: Array
     kinds: Array
     # For a star graph. Only covered positions are stored.
@@ -65,11 +66,11 @@ def _whole_numbers(stages: Array) -> Array:
 
 def cached_features(examples: Examples, preset: Preset, target: Target, folder: Path, *, star: bool) -> Features:
     engines, patch_px = memoised(target.engine), graph_card(preset.encoder).patch_px
-    preset = preset.model_copy(update={"skips_ground": False})  # The head learns from every patch's own features.
+    preset = preset.model_copy(update={"merges_background": False})  # The head learns from every patch's own features.
     key = cache.fingerprint(examples.key, target.graph_key(preset.encoder), preset.side_patches)
     if star:
         preset = preset.model_copy(update={"zoom": preset.zoom or Zoom()})
-        code = cache.code_digest("flawscope:zooming.py", "flawscope.stages:zoom.py")
+        code = cache.code_digest("flawscope.inference:refine.py", "flawscope.stages:zoom.py")
         key = cache.fingerprint(key, preset.model_dump(include={"zoom", "upscaler"}), code)
     for network in filter(None, (preset.encoder, star and preset.upscaler)):
         engines(network)  # An export must not run under the bar below.
@@ -107,13 +108,13 @@ def _encoded(
     example: Example, index: int, *, preset: Preset, engines: Engines, patch_px: int, star: bool
 ) -> dict[str, Array]:
     side = preset.side_patches
-    working = Working(example.image, Tiling((side, side), (side, side), (0,), (0,), patch_px))
-    mask = cv2.resize(example.mask.astype(np.uint8) * 255, (CELLS * side,) * 2, interpolation=cv2.INTER_AREA)
+    working = Preprocessed(example.image, Tiling((side, side), (side, side), (0,), (0,), patch_px))
+    mask = cv2.resize(example.mask.astype(np.uint8) * 255, (MAP_SCALE * side,) * 2, interpolation=cv2.INTER_AREA)
     row = {"masks": mask, "products": np.array(example.product), "kinds": np.array(example.kind)}
     if not star or preset.zoom is None:
         return row | {"stages": _whole_numbers(next(encode([working.pixels], preset, engines, patch_px)).stages())}
     regions = zoom.regions(_fallible_expert(mask, index), preset.zoom.regions, preset.zoom.sides)
-    graph = zooming.star_of(working, (0, 0, side, side), regions, preset, engines)
+    graph = refine.star_of(working, (0, 0, side, side), regions, preset, engines)
     covered = graph.cover > 0
     nodes = np.stack([np.moveaxis(each, 1, 3)[covered] for each in (graph.regions, graph.anchors)], axis=1)
     covers = np.pad(covered, ((0, preset.zoom.regions - len(regions)), (0, 0), (0, 0)))

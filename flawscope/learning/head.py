@@ -7,12 +7,12 @@ from safetensors import torch as safetensors
 from torch import Tensor, nn
 from torch.nn import functional
 
-from flawscope.files import replacing
-from flawscope.heads import METADATA_KEY, HeadCard, read_card
+from flawscope.io.atomic import replacing
 from flawscope.learning.adci import Adci, weigh_stages
 from flawscope.learning.fineprompt import PromptTokens, adaptive_prompt
 from flawscope.learning.star import StarGraph
-from flawscope.stages.fusion import CELLS
+from flawscope.models.heads import METADATA_KEY, HeadCard, read_card
+from flawscope.stages.fusion import MAP_SCALE
 
 _PRIOR_LOGIT = -4  # Few pixels are defective.
 
@@ -25,7 +25,7 @@ class Head(nn.Module):
         self.patch_projections = nn.ModuleList(nn.Linear(card.patch_width, card.width) for _ in range(card.stages))
         self.text_projection = nn.Linear(card.text_width, card.width)
         self.global_projection = nn.Linear(card.width, card.text_width)
-        self.interactions = nn.ModuleList(Adci(card.width, CELLS**2) for _ in range(card.stages * card.adci))
+        self.interactions = nn.ModuleList(Adci(card.width, MAP_SCALE**2) for _ in range(card.stages * card.adci))
         self.quality = nn.Parameter(torch.zeros(card.stages))
         self.kind_of_patch = nn.Sequential(nn.Linear(card.patch_width, card.width), nn.ReLU())
         self.kind_of_text = nn.Linear(card.text_width, card.width, bias=False)
@@ -34,8 +34,8 @@ class Head(nn.Module):
     def forward(self, stages: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         """From [batch, stages, rows, columns, width] and [batch, 1 + n, text_width], the normal prompt first.
 
-        Gives the logit of a defect, [batch, CELLS * rows, CELLS * columns], and how well each of the n descriptions
-        matches each patch, [batch, rows, columns, n].
+        Gives the logit of a defect, [batch, MAP_SCALE * rows, MAP_SCALE * columns], and how well each of the n
+        descriptions matches each patch, [batch, rows, columns, n].
         """
         grids = [
             functional.gelu(project(stages[:, i])).permute(0, 3, 1, 2)
@@ -47,11 +47,11 @@ class Head(nn.Module):
         pair = self.text_projection(torch.stack([normal, weighted], 1) * unit_variance)
         if self.card.adci:
             outputs = [interact(grid, pair) for interact, grid in zip(self.interactions, grids, strict=True)]
-            logits = functional.pixel_shuffle(weigh_stages(torch.stack(outputs, -1), self.quality), CELLS)
+            logits = functional.pixel_shuffle(weigh_stages(torch.stack(outputs, -1), self.quality), MAP_SCALE)
         else:
             outputs = [_similarity(grid, pair) for grid in grids]
             coarse = weigh_stages(torch.stack(outputs, -1), self.quality)
-            logits = functional.interpolate(coarse, scale_factor=CELLS, mode="bilinear")
+            logits = functional.interpolate(coarse, scale_factor=MAP_SCALE, mode="bilinear")
         # The prompts share most of their words, so only what sets one apart says anything of the kind.
         kinds = self.kind_of_text((abnormal - abnormal.mean(1, keepdim=True)) * unit_variance)
         return logits[:, 0] + _PRIOR_LOGIT, self.kind_of_patch(stages.mean(1)) @ kinds.mT[:, None]

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from flawscope.errors import EngineError
-from flawscope.weights import clip_family, load_pretrained
+from flawscope.models.weights import clip_family, load_pretrained
 
 
 class TextEncoder(nn.Module):

@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from flawscope import cache, weights
 from flawscope.errors import FlawscopeError
-from flawscope.files import replacing
-from flawscope.heads import HeadCard
+from flawscope.io import cache
+from flawscope.io.atomic import replacing
 from flawscope.learning import examples as sources
 from flawscope.learning.batches import Batch, Batches
 from flawscope.learning.features import cached_features
@@ -20,7 +19,9 @@ from flawscope.learning.head import Head
 from flawscope.learning.losses import DCS_WEIGHTS, EXPERT_WEIGHTS, kind_loss, segmentation_loss, verdict_loss
 from flawscope.learning.prompting import Prompter
 from flawscope.learning.text import TextEncoder
-from flawscope.presets import Preset
+from flawscope.models import weights
+from flawscope.models.heads import HeadCard
+from flawscope.models.presets import Preset
 from flawscope.progress import track
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.openvino import cpu_has_bf16

@@ -17,10 +17,10 @@ import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.batch import Outcome
-from flawscope.calibration import Facts
+from flawscope.calibration.artifact import Metadata
 from flawscope.errors import FlawscopeError
-from flawscope.files import replacing
-from flawscope.images import REPORT_MARKER, REPORT_PICTURES, encode_png
+from flawscope.io.atomic import replacing
+from flawscope.io.images import REPORT_MARKER, REPORT_PICTURES, encode_png
 from flawscope.reports import overlay
 from flawscope.reports.table import write_csv
 from flawscope.stages.frames import to_8_bit
@@ -33,8 +33,8 @@ _OVERLAY_SIDE, _PAGE_SIDE = 2048, 560
 class ReportFolder:
     """Replaces an earlier report in the same folder, and touches no other file."""
 
-    def __init__(self, folder: Path, facts: Facts, images: Sequence[Path]) -> None:
-        self._folder, self._facts = folder, facts
+    def __init__(self, folder: Path, metadata: Metadata, images: Sequence[Path]) -> None:
+        self._folder, self._facts = folder, metadata
         if any(
             parent.resolve().is_relative_to(folder.resolve() / name)
             for parent in {p.parent for p in images}
@@ -100,7 +100,7 @@ class ReportFolder:
         page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
             parts=parts,
             counts=Counter(part["verdict"] for part in parts),
-            facts=self._facts,
+            metadata=self._facts,
             made=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         )
         with replacing(self._folder / PAGE) as partial:

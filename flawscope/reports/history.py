@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from flawscope.errors import ImageError
-from flawscope.images import read_pages
+from flawscope.io.images import read_pages
 
 _PERIODS, _LEAST_PARTS = 48, 20  # at most; parts in each, on average
 _CELLS = 40  # across the frame

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 
 
 class Engine(Protocol):

@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 from pydantic import BaseModel
 
-from flawscope import cache
 from flawscope.errors import EngineError
-from flawscope.networks import Network
+from flawscope.io import cache
+from flawscope.models.networks import Network
 
 GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, ERROR_FILE = "model.onnx", "card.json", "tokenizer.json", "error.txt"
 _CV_CPU_AVX_512VNNI = 23

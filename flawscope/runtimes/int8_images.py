@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from flawscope import cache
 from flawscope.arrays import Array
 from flawscope.errors import ImageError
-from flawscope.images import find_images, read_pages
+from flawscope.io import cache
+from flawscope.io.images import find_images, read_pages
 from flawscope.stages import frames, tiles
 
 _LEAST, _MOST, _SIDE_PATCHES, _PATCH_PX = 12, 32, 32, 14

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 
 from flawscope.arrays import Array, relative_error
-from flawscope.descriptions import MAX_DESCRIPTIONS
 from flawscope.errors import EngineError
-from flawscope.networks import Network, max_batch
+from flawscope.models.networks import Network, max_batch
+from flawscope.recipes.descriptions import MAX_DESCRIPTIONS
 from flawscope.runtimes.engine import Engine
 from flawscope.runtimes.graphs import graph_card, graph_file
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine

@@ -9,7 +9,7 @@ from pathlib import Path
 from weakref import WeakValueDictionary
 
 from flawscope.errors import EngineError
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.runtimes import gpu, graphs
 from flawscope.runtimes.engine import Engine
 

@@ -10,10 +10,10 @@ from polygraphy.backend import trt as backend
 from polygraphy.exception import PolygraphyException
 from polygraphy.logger import G_LOGGER
 
-from flawscope import cache
 from flawscope.arrays import Array
 from flawscope.errors import EngineError
-from flawscope.networks import Network, max_batch
+from flawscope.io import cache
+from flawscope.models.networks import Network, max_batch
 from flawscope.runtimes import profiles
 from flawscope.runtimes.engine import in_batches
 

@@ -13,18 +13,18 @@ import numpy as np
 import triton_python_backend_utils as triton
 
 from flawscope.arrays import Array
-from flawscope.calibration import Calibration
+from flawscope.calibration.artifact import Calibration
 from flawscope.errors import FlawscopeError, ImageError, RecipeError, RecordsError, UnavailableError
-from flawscope.finding import Finding
-from flawscope.images import read_pages
-from flawscope.networks import Network, max_batch
+from flawscope.inference.states import Finding
+from flawscope.io.images import read_pages
+from flawscope.models.networks import Network, max_batch
+from flawscope.monitoring import metrics
 from flawscope.result import failure
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.target import Target
 from flawscope.runtimes.triton import TritonEngine
-from flawscope.serving import watching
-from flawscope.serving.catalogue import Catalogue, Home
-from flawscope.serving.ticket import Ticket
+from flawscope.serving.context import RequestContext
+from flawscope.serving.manifest import Home, Manifest
 
 Tensors = Mapping[str, Array]
 _IMAGE = "The image"
@@ -86,7 +86,7 @@ class ServingBackend(Backend):
 
     def initialize(self, args: dict[str, str]) -> None:
         self.name, self.home = args["model_name"], Home(Path(args["model_repository"]).absolute().parents[1])
-        self.catalogue = lru_cache(maxsize=4)(self.home.read)
+        self.manifest = lru_cache(maxsize=4)(self.home.read)
 
 
 class StepBackend(ServingBackend):
@@ -98,27 +98,27 @@ class StepBackend(ServingBackend):
         raise NotImplementedError
 
     def answer(self, inputs: Tensors, request: Any) -> Tensors:
-        ticket, start = Ticket.model_validate_json(inputs["TICKET"].item()), time.perf_counter()
+        context, start = RequestContext.model_validate_json(inputs["CONTEXT"].item()), time.perf_counter()
         # The later steps carry on with work that is mostly done.
-        ticket.require_time_left(2 * self._last_seconds if "IMAGE" in inputs else 0)
-        catalogue = self.catalogue(ticket.catalogue)
-        calibration = _calibration(self.home.folder / catalogue.calibrations[ticket.recipe])
+        context.require_time_left(2 * self._last_seconds if "IMAGE" in inputs else 0)
+        manifest = self.manifest(context.manifest)
+        calibration = _calibration(self.home.folder / manifest.calibrations[context.recipe])
         image = next((inputs[name].item() for name in ("IMAGE", "ORIGINAL") if name in inputs), b"")
         try:
-            outputs = self.step(inputs, calibration, partial(_engine, catalogue))
+            outputs = self.step(inputs, calibration, partial(_engine, manifest))
         except Exception as error:
             with suppress(RecordsError):  # The first fault is the one to tell.
-                watching.note(ticket, calibration.facts, failure(error, calibration.facts.made_by()), image)
+                metrics.note(context, calibration.metadata, failure(error, calibration.metadata.made_by()), image)
             raise
-        ticket.seconds[self.name] = self._last_seconds = time.perf_counter() - start
+        context.seconds[self.name] = self._last_seconds = time.perf_counter() - start
         if "REPORT" in outputs:
-            watching.note(ticket, calibration.facts, json.loads(outputs["REPORT"].item()), image)
-        outputs = {"TICKET": strings(ticket.model_dump_json().encode()), **outputs}
+            metrics.note(context, calibration.metadata, json.loads(outputs["REPORT"].item()), image)
+        outputs = {"CONTEXT": strings(context.model_dump_json().encode()), **outputs}
         return {name: outputs[name] for name in request.requested_output_names()}
 
 
 _calibration = lru_cache(maxsize=64)(Calibration.load)
 
 
-def _engine(catalogue: Catalogue, network: Network) -> TritonEngine:
-    return TritonEngine(catalogue.engines[network.model_dump_json()], max_batch(network.kind))
+def _engine(manifest: Manifest, network: Network) -> TritonEngine:
+    return TritonEngine(manifest.engines[network.model_dump_json()], max_batch(network.kind))

@@ -8,7 +8,7 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as schema
 
 from flawscope import defaults
-from flawscope.networks import SIGNATURES, Signature, Tensor, max_batch
+from flawscope.models.networks import SIGNATURES, Signature, Tensor, max_batch
 from flawscope.serving import contract
 
 CONFIG_FILE = "config.pbtxt"

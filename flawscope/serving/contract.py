@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
-from flawscope.networks import Signature, Tensor
+from flawscope.models.networks import Signature, Tensor
 
 RECIPE = Tensor("RECIPE", "bytes", (1,))
 IMAGE = Tensor("IMAGE", "bytes", (1,))
 FINDINGS = Tensor("FINDINGS", "bytes", (-1,))  # one packed Finding for each page
 BOXES = Tensor("BOXES", "bytes", (-1,))  # for each page, the detector's boxes as float32 [n, 4]
 PART_ID = Tensor("PART_ID", "bytes", (1,), optional=True)
-TICKET = Tensor("TICKET", "bytes", (1,))  # as JSON
+CONTEXT = Tensor("CONTEXT", "bytes", (1,))  # as JSON
 ORIGINAL = Tensor("ORIGINAL", "bytes", (1,))  # IMAGE again, for the records; empty if the part is clean
 MAX_PART_ID = 256  # bytes
 ADMIT = "admit"
@@ -26,12 +26,12 @@ PUBLIC = Signature(
 )
 
 STEPS = {
-    ADMIT: Signature((RECIPE, PART_ID), (TICKET,)),
-    "ground": Signature((TICKET, IMAGE), (TICKET, BOXES)),
-    "detect": Signature((TICKET, IMAGE, replace(BOXES, optional=True)), (TICKET, FINDINGS, ORIGINAL)),
-    "zoom": Signature((TICKET, FINDINGS), (TICKET, FINDINGS)),
-    "bppc": Signature((TICKET, FINDINGS), (TICKET, FINDINGS)),
-    "outline": Signature((TICKET, FINDINGS, ORIGINAL), PUBLIC.outputs),
+    ADMIT: Signature((RECIPE, PART_ID), (CONTEXT,)),
+    "ground": Signature((CONTEXT, IMAGE), (CONTEXT, BOXES)),
+    "detect": Signature((CONTEXT, IMAGE, replace(BOXES, optional=True)), (CONTEXT, FINDINGS, ORIGINAL)),
+    "zoom": Signature((CONTEXT, FINDINGS), (CONTEXT, FINDINGS)),
+    "bppc": Signature((CONTEXT, FINDINGS), (CONTEXT, FINDINGS)),
+    "outline": Signature((CONTEXT, FINDINGS, ORIGINAL), PUBLIC.outputs),
 }
 # A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
 # A second encoder fills the gaps in which the first one's threads wait for each other.

@@ -17,7 +17,7 @@ from typing import Any
 import grpc
 
 from flawscope.errors import ServerError
-from flawscope.images import MAX_BYTES
+from flawscope.io.images import MAX_BYTES
 from flawscope.serving.supervisor import CHANNEL, LOOPBACK, Ports
 
 _SERVICE = "/inference.GRPCInferenceService/"

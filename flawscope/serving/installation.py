@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from flawscope import cache
 from flawscope.errors import ServerError
+from flawscope.io import cache
 
 CONTAINER = Path("/opt/tritonserver")  # in NVIDIA's image, which has the native backends too
 _REMEDY = 'Run `pip install ".[serve]"` in Flawscope\'s folder, on Linux with Python 3.11 or 3.12.'

@@ -14,32 +14,32 @@ import tritonclient.grpc
 from tritonclient.utils import InferenceServerException
 
 from flawscope.arrays import Array
-from flawscope.calibration import Calibration, Facts
+from flawscope.calibration.artifact import Calibration, Metadata
 from flawscope.errors import ServerError
-from flawscope.images import encode_png
+from flawscope.io.images import encode_png
 from flawscope.runtimes.target import choose
 from flawscope.serving import contract, preparing, repository
-from flawscope.serving.catalogue import Catalogue, Home
+from flawscope.serving.context import RequestContext
+from flawscope.serving.manifest import Home, Manifest
 from flawscope.serving.supervisor import Ports
-from flawscope.serving.ticket import Ticket
 
 _LOAD_SECONDS = 900
 _IDLE_SECONDS = 60  # Old engines go once no request has used any of them for this long.
 
 
 class LiveServer:
-    def __init__(self, ports: Ports, recipes: Path, home: Home, backend: str, catalogue: Catalogue) -> None:
-        self._recipes, self._home, self._backend, self.catalogue = recipes, home, backend, catalogue
+    def __init__(self, ports: Ports, recipes: Path, home: Home, backend: str, manifest: Manifest) -> None:
+        self._recipes, self._home, self._backend, self.manifest = recipes, home, backend, manifest
         self._triton = ports.connect()
         self._lock = threading.Lock()
         self._swapped_at = 0.0
 
     def serving(self) -> str:
-        return f"Serving {', '.join(self.catalogue.calibrations)} on {self.catalogue.target}"
+        return f"Serving {', '.join(self.manifest.calibrations)} on {self.manifest.target}"
 
     def swap(self, precision: str) -> str:
         with self._lock:
-            old = self.catalogue
+            old = self.manifest
             target = replace(choose(old.target.runtime, precision), int8_images=old.target.int8_images)
             new = preparing.prepare(self._recipes, target)
             if lost := sorted(old.calibrations.keys() - new.calibrations.keys()):
@@ -50,7 +50,7 @@ class LiveServer:
     def reload(self) -> list[str]:
         """Take up the recipes as they are now, and say what changed."""
         with self._lock:
-            old = self.catalogue
+            old = self.manifest
             self._change_to(new := preparing.prepare(self._recipes, old.target, old))
         told = [
             f'Keeping the earlier "{name}": {cause}' if name in new.calibrations else f'Not serving "{name}": {cause}'
@@ -60,30 +60,30 @@ class LiveServer:
         told += [f'No longer serving "{name}".' for name in old.calibrations if name not in new.calibrations]
         changed = {name: at for name, at in new.calibrations.items() if at != old.calibrations.get(name)}
         return told + [
-            f'Serving "{name}", revision {Calibration.load(at).facts.revision}.' for name, at in changed.items()
+            f'Serving "{name}", revision {Calibration.load(at).metadata.revision}.' for name, at in changed.items()
         ]
 
-    def _change_to(self, new: Catalogue) -> None:
+    def _change_to(self, new: Manifest) -> None:
         before = set(self._home.models.iterdir())
         try:
             repository.add_engines(new, self._home, self._backend)
             self._await(set(new.engines.values()))
-            self.warm_up(new, set(self.catalogue.calibrations.values()))
+            self.warm_up(new, set(self.manifest.calibrations.values()))
         except BaseException:
             for folder in set(self._home.models.iterdir()) - before:
                 self._remove(folder)
             raise
         self._home.point_at(new)
-        self.catalogue, self._swapped_at = new, time.time()
+        self.manifest, self._swapped_at = new, time.time()
 
-    def warm_up(self, catalogue: Catalogue, warm: Collection[Path] = ()) -> None:
+    def warm_up(self, manifest: Manifest, warm: Collection[Path] = ()) -> None:
         """Send each recipe a frame that does not pass, so that every engine compiles before a real one comes."""
-        for recipe, folder in catalogue.calibrations.items():
+        for recipe, folder in manifest.calibrations.items():
             if folder in warm:
                 continue
-            ticket = Ticket(recipe=recipe, catalogue=catalogue.name, rehearsal=True).model_dump_json().encode()
-            image = encode_png(_mosaic(Calibration.load(folder).facts))
-            tensors = {"TICKET": np.array([ticket], object), "IMAGE": np.array([image], object)}
+            context = RequestContext(recipe=recipe, manifest=manifest.name, warm_up=True).model_dump_json().encode()
+            image = encode_png(_mosaic(Calibration.load(folder).metadata))
+            tensors = {"CONTEXT": np.array([context], object), "IMAGE": np.array([image], object)}
             for step in contract.ENSEMBLES["inspect"][1:]:
                 inputs = [
                     tritonclient.grpc.InferInput(each.name, [1], "BYTES").set_data_from_numpy(tensors[each.name])
@@ -95,7 +95,7 @@ class LiveServer:
                 except InferenceServerException as error:
                     if error.status() == str(grpc.StatusCode.UNAVAILABLE):  # A full queue says nothing against it.
                         break
-                    raise ServerError(f'Recipe "{recipe}" fails on {catalogue.target}: {error.message()}') from None
+                    raise ServerError(f'Recipe "{recipe}" fails on {manifest.target}: {error.message()}') from None
                 tensors |= {each.name: answer.as_numpy(each.name) for each in contract.STEPS[step].outputs}
 
     def drain(self) -> None:
@@ -103,7 +103,7 @@ class LiveServer:
         if not self._swapped_at or time.time() < self._swapped_at + _IDLE_SECONDS or self._lock.locked():
             return
         with self._lock:
-            wanted = {*self.catalogue.engines.values(), *contract.STEPS, *contract.ENSEMBLES}
+            wanted = {*self.manifest.engines.values(), *contract.STEPS, *contract.ENSEMBLES}
             models = self._triton.get_inference_statistics(client_timeout=10).model_stats
             old = [model for model in models if model.name not in wanted]
             self._swapped_at = max((model.last_inference / 1000 for model in old), default=0)
@@ -133,9 +133,9 @@ class LiveServer:
         ]
 
 
-def _mosaic(facts: Facts) -> Array:
+def _mosaic(metadata: Metadata) -> Array:
     """Like no part, and yet in shades that the recipe's camera gives."""
-    height, width = facts.camera.typical_hw
-    highlight = min(facts.exposure.highlight, 240) if facts.exposure else 240
+    height, width = metadata.camera.typical_hw
+    highlight = min(metadata.exposure.highlight, 240) if metadata.exposure else 240
     tiles = np.random.default_rng(0).integers(2, size=(height // 8 + 1, width // 8 + 1), dtype=np.uint8)
     return cv2.resize(tiles * np.uint8(highlight), (width, height), interpolation=cv2.INTER_NEAREST)

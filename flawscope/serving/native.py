@@ -5,7 +5,7 @@ from typing import Any
 
 from tritonclient.grpc import model_config_pb2 as schema
 
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.runtimes import gpu, profiles
 from flawscope.runtimes.graphs import GRAPH_FILE
 from flawscope.runtimes.target import Target

@@ -9,14 +9,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from flawscope import calibrating
-from flawscope.calibration import Calibration
+from flawscope.calibration import fit
+from flawscope.calibration.artifact import Calibration
 from flawscope.errors import EngineError, FlawscopeError, ServerError
-from flawscope.images import printable
-from flawscope.networks import Network
-from flawscope.recipe import Recipe
+from flawscope.io.images import printable
+from flawscope.models.networks import Network
+from flawscope.recipes.file import Recipe
 from flawscope.runtimes.target import Target
-from flawscope.serving.catalogue import Catalogue
+from flawscope.serving.manifest import Manifest
 from flawscope.serving.processes import ending_with_parent
 
 Stamps = dict[Path, tuple[int, int, int]]
@@ -37,26 +37,26 @@ def stamps(recipes: Path) -> Stamps:
     return found
 
 
-def prepare(recipes: Path, target: Target, serving: Catalogue | None = None) -> Catalogue:
+def prepare(recipes: Path, target: Target, serving: Manifest | None = None) -> Manifest:
     """A recipe that is broken now stays as it is in `serving`."""
-    catalogue = Catalogue(target=target, calibrations={}, broken={}, engines={})
+    manifest = Manifest(target=target, calibrations={}, broken={}, engines={})
     for path in recipe_files(recipes):
         name = os.fsencode(path.stem).decode(errors="replace")
         try:
             folder = _calibrated(path, target)
             engines = _engines_of(folder, target)
         except (FlawscopeError, OSError) as error:
-            catalogue.broken[name] = printable(str(error))
+            manifest.broken[name] = printable(str(error))
             if serving is None or name not in serving.calibrations:
                 continue
             folder = serving.calibrations[name]
             engines = _engines_of(folder, target)
-        catalogue.calibrations[name] = folder
-        catalogue.engines |= engines
-    if not catalogue.calibrations:
-        causes = catalogue.broken.values() or ["Make one with `flawscope enroll`, and name it NAME.recipe."]
+        manifest.calibrations[name] = folder
+        manifest.engines |= engines
+    if not manifest.calibrations:
+        causes = manifest.broken.values() or ["Make one with `flawscope enroll`, and name it NAME.recipe."]
         raise ServerError(" ".join([f"{recipes} holds no recipe that can be served.", *causes]))
-    return catalogue
+    return manifest
 
 
 def engines_for(networks: Iterable[Network], target: Target) -> dict[str, str]:
@@ -68,12 +68,12 @@ def engines_for(networks: Iterable[Network], target: Target) -> dict[str, str]:
 
 
 def _engines_of(folder: Path, target: Target) -> dict[str, str]:
-    return engines_for(Calibration.load(folder).facts.preset.inspecting(), target)
+    return engines_for(Calibration.load(folder).metadata.preset.inspecting(), target)
 
 
 def _calibrated(path: Path, target: Target) -> Path:
     """By a child process, whose memory the server then gets back."""
-    folder = calibrating.place_of(Recipe.load(path), target)
+    folder = fit.place_of(Recipe.load(path), target)
     if folder.is_dir():
         return folder
     command = ending_with_parent(sys.executable, "-P", "-m", __spec__.name, path.absolute(), json.dumps(asdict(target)))
@@ -85,7 +85,7 @@ def _calibrated(path: Path, target: Target) -> Path:
 
 if __name__ == "__main__":
     try:
-        made = calibrating.calibration_folder(Recipe.load(sys.argv[1]), Target(**json.loads(sys.argv[2])))
+        made = fit.calibration_folder(Recipe.load(sys.argv[1]), Target(**json.loads(sys.argv[2])))
     except (FlawscopeError, OSError) as failure:
         sys.stdout.buffer.write(os.fsencode(str(failure)))
         sys.exit(1)

@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from flawscope import defaults
-from flawscope.networks import Network
+from flawscope.models.networks import Network
 from flawscope.serving import configs, contract
-from flawscope.serving.catalogue import Catalogue, Home
+from flawscope.serving.manifest import Home, Manifest
 
 PYTHON = "python"
 NATIVE_BACKENDS = {"tensorrt": "tensorrt", "cuda": "onnxruntime", "onnxruntime": "onnxruntime"}  # by runtime
 _ALWAYS_PYTHON = ("sd_upscaler", "expert")
 
 
-def write(catalogue: Catalogue, home: Home, backend: str, max_queue: int = defaults.MAX_QUEUE) -> None:
-    add_engines(catalogue, home, backend)
+def write(manifest: Manifest, home: Home, backend: str, max_queue: int = defaults.MAX_QUEUE) -> None:
+    add_engines(manifest, home, backend)
     for step in contract.STEPS:
         config = configs.read(configs.models_folder() / step)
         if config.HasField("dynamic_batching"):
@@ -25,13 +25,13 @@ def write(catalogue: Catalogue, home: Home, backend: str, max_queue: int = defau
         _add(home, config, script=configs.models_folder() / step)
     for ensemble in contract.ENSEMBLES:
         _add(home, configs.read(configs.ensembles_folder() / ensemble))
-    home.point_at(catalogue)
+    home.point_at(manifest)
 
 
-def add_engines(catalogue: Catalogue, home: Home, backend: str) -> None:
-    """Those that the repository lacks, and the catalogue itself."""
-    target = catalogue.target
-    for described, name in catalogue.engines.items():
+def add_engines(manifest: Manifest, home: Home, backend: str) -> None:
+    """Those that the repository lacks, and the manifest itself."""
+    target = manifest.target
+    for described, name in manifest.engines.items():
         network = Network.model_validate_json(described)
         if (home.models / name).exists():
             continue
@@ -46,7 +46,7 @@ def add_engines(catalogue: Catalogue, home: Home, backend: str) -> None:
         from flawscope.serving import native
 
         _add(home, config, files=native.adapt(config, network, target, backend))
-    home.add(catalogue)
+    home.add(manifest)
 
 
 def _add(home: Home, config: Any, script: Path | None = None, files: dict[str, Path] | None = None) -> None:

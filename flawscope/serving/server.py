@@ -13,12 +13,13 @@ from pathlib import Path
 
 from tritonclient.utils import InferenceServerException
 
-from flawscope import defaults, records
+from flawscope import defaults
 from flawscope.errors import FlawscopeError, ServerError
+from flawscope.monitoring import records
 from flawscope.runtimes.target import Target
 from flawscope.serving import control, gateway, installation, preparing, repository, supervisor
-from flawscope.serving.catalogue import Home
 from flawscope.serving.live import LiveServer
+from flawscope.serving.manifest import Home
 from flawscope.serving.supervisor import LOOPBACK, Ports
 
 Say = Callable[[str], None]
@@ -41,17 +42,17 @@ def run_server(recipes: Path, target: Target, options: Options, say: Say) -> Non
     records.Log(options.records, 0).close()
     os.environ[defaults.RECORDS_VARIABLE] = str(options.records)
     os.environ[defaults.IMAGE_BUDGET_VARIABLE] = str(options.image_budget_gb)
-    seen, catalogue = preparing.stamps(recipes), preparing.prepare(recipes, target)
-    for name, cause in catalogue.broken.items():
+    seen, manifest = preparing.stamps(recipes), preparing.prepare(recipes, target)
+    for name, cause in manifest.broken.items():
         say(f'Not serving "{name}": {cause}')
     native = repository.NATIVE_BACKENDS.get(target.runtime, "")
     backend = native if native and (installation.find_triton() / "backends" / native).is_dir() else repository.PYTHON
     with ExitStack() as held:
         home = Home(Path(held.enter_context(tempfile.TemporaryDirectory(prefix="flawscope-"))))
-        repository.write(catalogue, home, backend, options.max_queue)
+        repository.write(manifest, home, backend, options.max_queue)
         ports = replace(options.ports, private=home.folder if options.lock else None)
         live, listener = (
-            LiveServer(ports, recipes, home, backend, catalogue),
+            LiveServer(ports, recipes, home, backend, manifest),
             held.enter_context(control.listen(ports.grpc)),
         )
         if options.lock:
@@ -69,7 +70,7 @@ def run_server(recipes: Path, target: Target, options: Options, say: Say) -> Non
 
         def announce() -> None:
             try:
-                live.warm_up(live.catalogue)
+                live.warm_up(live.manifest)
             except ServerError as error:
                 say(str(error))
             how = "gRPC with TLS and a token" if options.lock else "gRPC"

@@ -19,7 +19,7 @@ from tritonclient.utils import InferenceServerException
 from flawscope.errors import ServerError
 from flawscope.runtimes import gpu
 from flawscope.serving import contract, installation, processes
-from flawscope.serving.catalogue import Home
+from flawscope.serving.manifest import Home
 
 LOOPBACK = "127.0.0.1"
 CHANNEL = [

@@ -5,7 +5,7 @@ import numpy as np
 
 from flawscope.arrays import Array
 
-CELLS = 4  # of a map, to one side of a patch
+MAP_SCALE = 4  # of a map, to one side of a patch
 _SMOOTHING = 1.5  # cells
 _ALONE, _BESIDE_MEMORY = 0.1, 0.03  # the weight of a logit
 # Beside the memory, logits count only in this range. Beyond it the head is sure of what it knows from generated parts.
@@ -21,7 +21,7 @@ def probability(logits: Array) -> Array:
 
 
 def in_cells(patches: Array, size_hw: tuple[int, ...] | None = None) -> Array:
-    rows, columns = size_hw or (CELLS * side for side in patches.shape)
+    rows, columns = size_hw or (MAP_SCALE * side for side in patches.shape)
     return np.maximum(cv2.resize(patches, (columns, rows), interpolation=cv2.INTER_CUBIC), 0)
 
 
@@ -52,7 +52,9 @@ def quietened(distances: Array, projected: Array) -> Array:
 
 def filled(heat: Array, gate: float) -> Array:
     """The inside of a large, even flaw is less odd than its rim. This warms it by its surroundings, below the gate."""
-    patches = cv2.resize(np.minimum(heat, gate / _GLOW), None, fx=1 / CELLS, fy=1 / CELLS, interpolation=cv2.INTER_AREA)
+    patches = cv2.resize(
+        np.minimum(heat, gate / _GLOW), None, fx=1 / MAP_SCALE, fy=1 / MAP_SCALE, interpolation=cv2.INTER_AREA
+    )
     kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_HOLE, _HOLE))
     enclosed = cv2.morphologyEx(patches, cv2.MORPH_CLOSE, kernel, borderType=cv2.BORDER_CONSTANT, borderValue=(0,))
     warmth = np.maximum(_GLOW * cv2.GaussianBlur(patches, (0, 0), _GLOW_SPREAD), _HOLE_LEVEL * enclosed)

@@ -40,7 +40,7 @@ def pooled(grid: Array, size_hw: Sequence[int] | None = None) -> Array:
     return np.stack(planes, axis=2)
 
 
-def sits_still(grids: Sequence[Array]) -> bool:
+def is_fixtured(grids: Sequence[Array]) -> bool:
     """Whether the other good parts hold each patch in its own place far better than anywhere else."""
     if len(grids) < LEAST_PARTS:
         return False

@@ -11,7 +11,7 @@ from flawscope.result import Defect
 from flawscope.stages.geometry import Box
 
 OUTLINE = 0.4  # the relief at which a region is cut
-_CRUMB = 0.5  # of a mask's area
+_SMALL = 0.5  # of a mask's area
 
 
 def relief(anomaly_map: Array, threshold: float, level: float = OUTLINE, *, absolute: bool = False) -> Array:
@@ -62,9 +62,9 @@ def boxes(mask: Array, anomaly_map: Array) -> list[Box]:
     return [box for box, _ in ranked]
 
 
-def drop_crumbs(mask: Array, anomaly_map: Array, threshold: float) -> None:
+def drop_small_components(mask: Array, anomaly_map: Array, threshold: float) -> None:
     """Clear the lesser, faint pieces that a cut leaves beside a defect. They are not defects of their own."""
-    least = _CRUMB * np.count_nonzero(mask)
+    least = _SMALL * np.count_nonzero(mask)
     for _, points_xy in list(_pieces(mask)):
         if len(points_xy) < least and _under(points_xy, anomaly_map, mask.shape).max() < threshold:
             mask[points_xy[:, 1], points_xy[:, 0]] = False

@@ -81,7 +81,7 @@ def alike(first: Thresholds, second: Thresholds) -> bool:
     return abs(first.reject / second.reject - 1) < _ROUNDING
 
 
-def odd_ones(scores: Sequence[float]) -> list[int]:
+def outliers(scores: Sequence[float]) -> list[int]:
     """Which leave-one-out scores lie so far above the rest that the part is hardly a good one."""
     if len(scores) < MIN_PARTS:
         return []

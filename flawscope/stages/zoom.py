@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.stages.fusion import CELLS
+from flawscope.stages.fusion import MAP_SCALE
 from flawscope.stages.geometry import Box, far_apart
 from flawscope.stages.verdict import image_score
 
@@ -17,7 +17,7 @@ THRESHOLD = 0.3  # of an expert whose map is a probability
 _NEAR_PEAK = 0.85  # of the image's score, for a map with no scale of its own
 _MARGIN = 1  # patches around a cluster
 _MAX_POINTS = 2000
-_FEATHER = CELLS  # The rim of a crop lacks its surroundings, and is trusted less.
+_FEATHER = MAP_SCALE  # The rim of a crop lacks its surroundings, and is trusted less.
 
 
 def relative(heat: Array) -> Array:
@@ -34,8 +34,8 @@ def regions(expert: Array, most: int, sides: Sequence[int]) -> list[Box]:
     if not len(points_xy):
         return []
     points_xy = points_xy[np.argsort(-expert[points_xy[:, 1], points_xy[:, 0]], kind="stable")]
-    points = (points_xy[:: 1 + len(points_xy) // _MAX_POINTS] + 0.5).astype(np.float32) / CELLS
-    grid_wh = np.array(expert.shape[::-1]) // CELLS
+    points = (points_xy[:: 1 + len(points_xy) // _MAX_POINTS] + 0.5).astype(np.float32) / MAP_SCALE
+    grid_wh = np.array(expert.shape[::-1]) // MAP_SCALE
     sides = [min(side, *grid_wh.tolist()) for side in sides]
     for count in range(1, min(most, len(points)) + 1):
         labels = _k_means(points, count)
@@ -109,15 +109,15 @@ def node(stages: Array, box: Box, grid_hw: Sequence[int]) -> Array:
 
 
 def under(heat: Array, box: Box) -> Array:
-    return heat[_at(box, CELLS, CELLS)]
+    return heat[_at(box, MAP_SCALE, MAP_SCALE)]
 
 
 def paste(heat: Array, closer: Sequence[tuple[Box, Array]], weight: float) -> Array:
     """Mix each box's own map, which has the box's size in cells, into the image's."""
     total, trust = np.zeros_like(heat), np.zeros_like(heat)
     for box, seen in closer:
-        down = _ramp(box[1], box[3], heat.shape[0] // CELLS)
-        share = np.outer(down, _ramp(box[0], box[2], heat.shape[1] // CELLS))
+        down = _ramp(box[1], box[3], heat.shape[0] // MAP_SCALE)
+        share = np.outer(down, _ramp(box[0], box[2], heat.shape[1] // MAP_SCALE))
         under(total, box)[:] += share * seen
         under(trust, box)[:] += share
     return heat + np.float32(weight) * (total - trust * heat) / np.maximum(trust, 1)
@@ -125,5 +125,5 @@ def paste(heat: Array, closer: Sequence[tuple[Box, Array]], weight: float) -> Ar
 
 def _ramp(start: int, stop: int, length: int) -> Array:
     """It falls towards each end that lies inside the frame."""
-    rising = np.minimum((np.arange((stop - start) * CELLS, dtype=np.float32) + 0.5) / _FEATHER, 1)
+    rising = np.minimum((np.arange((stop - start) * MAP_SCALE, dtype=np.float32) + 0.5) / _FEATHER, 1)
     return np.minimum(rising if start else np.ones_like(rising), rising[::-1] if stop < length else 1)

@@ -11,8 +11,8 @@ from flawscope.arrays import relative_error
 from flawscope.export.graph import Exportable, write_checked
 from flawscope.export.samples import as_inputs
 from flawscope.generated import specimen
-from flawscope.networks import Signature, Tensor
-from flawscope.presets import PRESETS
+from flawscope.models.networks import Signature, Tensor
+from flawscope.models.presets import PRESETS
 from flawscope.runtimes.graphs import graph_card, graph_file
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 from flawscope.runtimes.target import choose

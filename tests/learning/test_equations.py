@@ -7,10 +7,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
-from flawscope.heads import HeadCard
 from flawscope.learning import adci, losses
 from flawscope.learning.fineprompt import PromptTokens, adaptive_prompt
 from flawscope.learning.head import Head
+from flawscope.models.heads import HeadCard
 
 
 def tensor(*values):

@@ -3,7 +3,7 @@ import pytest
 from helpers import plate
 
 from flawscope import EngineError, Inspector
-from flawscope.presets import PRESETS
+from flawscope.models.presets import PRESETS
 from flawscope.runtimes.openvino import cpu_has_bf16
 from flawscope.runtimes.target import choose, obstacle
 

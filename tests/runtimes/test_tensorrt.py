@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from flawscope import EngineError
-from flawscope.presets import PRESETS
+from flawscope.models.presets import PRESETS
 from flawscope.runtimes import profiles, tensorrt
 from flawscope.runtimes.graphs import graph_file
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine

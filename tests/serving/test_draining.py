@@ -10,15 +10,15 @@ from helpers import free_ports, plate, started
 import flawscope
 from flawscope.runtimes.target import choose
 from flawscope.serving import live, preparing, repository
-from flawscope.serving.catalogue import Home
+from flawscope.serving.manifest import Home
 from flawscope.serving.supervisor import Ports
 from flawscope_client import Client
 
 
 def test_an_engine_that_cannot_load_changes_nothing_and_old_engines_go_once_idle(tmp_path, monkeypatch):
     flawscope.enroll(map(plate, range(4)), "plate", networks={"sam": "none"}).save(tmp_path / "plate.recipe")
-    home, ports, catalogue = Home(tmp_path / "home"), free_ports(3), preparing.prepare(tmp_path, choose("openvino"))
-    repository.write(catalogue, home, repository.PYTHON)
+    home, ports, manifest = Home(tmp_path / "home"), free_ports(3), preparing.prepare(tmp_path, choose("openvino"))
+    repository.write(manifest, home, repository.PYTHON)
     program = (
         f"from flawscope.serving.supervisor import *; run_triton(Home(Path({str(home.folder)!r})), Ports(*{ports}))"
     )
@@ -26,17 +26,17 @@ def test_an_engine_that_cannot_load_changes_nothing_and_old_engines_go_once_idle
         models = set(home.models.iterdir())
         # This Triton has no such backend.
         with pytest.raises(flawscope.ServerError, match="could not load"):
-            live.LiveServer(Ports(*ports), tmp_path, home, "onnxruntime", catalogue).swap("fp32")
+            live.LiveServer(Ports(*ports), tmp_path, home, "onnxruntime", manifest).swap("fp32")
         assert set(home.models.iterdir()) == models and client.inspect(plate(50), "plate").precision == "int8"
 
-        served = live.LiveServer(Ports(*ports), tmp_path, home, repository.PYTHON, catalogue)
+        served = live.LiveServer(Ports(*ports), tmp_path, home, repository.PYTHON, manifest)
         served.swap("fp32")
         served.drain()
         assert set(home.models.iterdir()) > models
         monkeypatch.setattr(live, "_IDLE_SECONDS", 0)
         served.drain()
         triton, deadline = tritonclient.grpc.InferenceServerClient(server.address), time.monotonic() + 60
-        while triton.is_model_ready(next(iter(catalogue.engines.values()))):
+        while triton.is_model_ready(next(iter(manifest.engines.values()))):
             assert time.monotonic() < deadline
             time.sleep(0.2)
         assert client.inspect(plate(50), "plate").precision == "fp32"

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from flawscope.serving.drift import Drift
+from flawscope.monitoring.drift import Drift
 
 
 @pytest.mark.parametrize("enrolled", [[0.45, 0.5, 0.5, 0.55], []])

@@ -8,10 +8,9 @@ import tritonclient.grpc
 from helpers import assert_same, free_ports, plate, run, started
 
 import flawscope
-from flawscope import texts
-from flawscope.evaluation import agreement
+from flawscope.calibration import prompting
+from flawscope.export import parity, repository
 from flawscope.runtimes.target import Target, choose, obstacle
-from flawscope.serving import exporting
 from flawscope_client import Client
 
 
@@ -27,14 +26,14 @@ def exported(recipe_file, tmp_path_factory):
 def test_the_report_has_each_engines_distance_from_fp32(exported):
     report = json.loads((exported / "export.json").read_bytes())
     rows = {row["engine"]: row for row in report["agreements"]}
-    assert rows.keys() >= {"dinov2_encoder", "sam_encoder", agreement.ALL}
+    assert rows.keys() >= {"dinov2_encoder", "sam_encoder", parity.ALL}
     assert 0 < rows["dinov2_encoder"]["map_error"] < 20 and rows["sam_encoder"]["mask_iou"] < 100
     assert rows["sam_encoder"]["same_verdicts"] == 100 and report["int8_shares"]["dinov2_encoder"] > 0.5
 
 
 @pytest.mark.skipif(not obstacle("cuda"), reason="a GPU's repository needs the native backends")
 def test_triton_serves_the_repository_as_it_is_with_the_text_networks_too(exported, inspector):
-    ports, preset = free_ports(3), inspector.calibration.facts.preset
+    ports, preset = free_ports(3), inspector.calibration.metadata.preset
     program = f"from flawscope.serving.supervisor import *; run_triton(Home(Path({str(exported)!r})), Ports(*{ports}))"
 
     def call(network, output, **inputs):
@@ -44,13 +43,13 @@ def test_triton_serves_the_repository_as_it_is_with_the_text_networks_too(export
         triton = tritonclient.grpc.InferenceServerClient(server.address)
         return triton.infer(inspector.target.engine_name(network), filled).as_numpy(output)
 
-    ids = texts.token_ids(preset.text, ["plate", "an industrial photo of a flawless plate"])
+    ids = prompting.token_ids(preset.text, ["plate", "an industrial photo of a flawless plate"])
     with started([sys.executable, "-c", program], ports) as server, Client(server.address) as client:
         assert_same(client.inspect(plate(50, spot=True), "plate"), inspector.inspect(plate(50, spot=True)))
         product = call(preset.text, "features", token_ids=ids[:1], learned=np.zeros((1, 4, 768), np.float32))
         tokens = call(preset.head.as_kind("prompt_tokens"), "tokens", product=product)
         normal = call(preset.text, "features", token_ids=ids[1:], learned=tokens[:, 0])
-    np.testing.assert_allclose(normal[0], inspector.calibration.knowledge.prompts[0, 0], atol=1e-4)
+    np.testing.assert_allclose(normal[0], inspector.calibration.fitted.prompts[0, 0], atol=1e-4)
 
 
 def test_an_engine_that_strays_is_refused_and_nothing_is_written(tmp_path, monkeypatch):
@@ -69,10 +68,10 @@ def test_an_engine_that_strays_is_refused_and_nothing_is_written(tmp_path, monke
             else (Mirrored if self == target else lambda same: same)(real(target, network))
         ),
     )
-    monkeypatch.setattr(agreement, "_PRODUCTS", (3001,))
-    monkeypatch.setattr(agreement, "_TESTS", 6)
+    monkeypatch.setattr(parity, "_PRODUCTS", (3001,))
+    monkeypatch.setattr(parity, "_TESTS", 6)
     with pytest.raises(flawscope.EngineError, match=r"Nothing was exported.*dinov2_encoder in int8: .*pixel AP moves"):
-        exporting.export("fast", {"sam": "none", "head": "none"}, target, None, tmp_path / "out", None)
+        repository.export("fast", {"sam": "none", "head": "none"}, target, None, tmp_path / "out", None)
     assert not list(tmp_path.iterdir())
 
 
@@ -87,7 +86,7 @@ def test_an_engine_that_strays_is_refused_and_nothing_is_written(tmp_path, monke
     ],
 )
 def test_the_gates_limits(change, missed):
-    assert len(replace(agreement.Agreement("it", "int8", 100, 5, 80, 97, 0.9, -0.9), **change).misses()) == missed
+    assert len(replace(parity.Parity("it", "int8", 100, 5, 80, 97, 0.9, -0.9), **change).misses()) == missed
 
 
 def test_a_folder_of_other_things_or_a_backend_that_does_not_fit_is_refused(tmp_path):

@@ -11,7 +11,7 @@ import tritonclient.grpc
 from helpers import eventually, fetch, plate, serving
 
 import flawscope_client
-from flawscope import records
+from flawscope.monitoring import records
 from flawscope_client import Client
 
 FLAWED = plate(50, spot=True)

@@ -23,7 +23,7 @@ from tritonclient.utils import InferenceServerException
 import flawscope
 import flawscope_client
 from flawscope.generated import specimen
-from flawscope.images import encode_png
+from flawscope.io.images import encode_png
 from flawscope_client import AsyncClient, Client
 
 

@@ -10,8 +10,8 @@ def part(serial, shift=0):
 
 
 def test_a_part_sits_still_if_it_moves_by_no_more_than_two_patches():
-    assert layout.sits_still([part(i, i % 3) for i in range(4)])
-    assert not layout.sits_still([part(i, 6 * i) for i in range(4)])
+    assert layout.is_fixtured([part(i, i % 3) for i in range(4)])
+    assert not layout.is_fixtured([part(i, 6 * i) for i in range(4)])
 
 
 def test_a_component_that_has_moved_is_missing_from_its_place_though_every_patch_is_known():

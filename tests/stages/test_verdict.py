@@ -40,8 +40,8 @@ def test_thresholds_rise_for_good_parts_that_would_fail_them_and_never_fall():
 
 
 def test_only_a_score_far_above_the_rest_is_odd():
-    assert verdict.odd_ones([0.5, 0.52, 0.48, 0.5, 0.62, 0.1]) == []
-    assert verdict.odd_ones([0.5, 0.52, 0.48, 1.5, 0.5]) == [3]
+    assert verdict.outliers([0.5, 0.52, 0.48, 0.5, 0.62, 0.1]) == []
+    assert verdict.outliers([0.5, 0.52, 0.48, 1.5, 0.5]) == [3]
 
 
 @pytest.mark.parametrize(("review", "alike"), [(0.78, True), (0.82, True), (0.7, False), (0.9, False)])

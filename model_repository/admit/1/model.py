@@ -3,8 +3,8 @@ from typing import Any
 
 from flawscope.errors import ImageError, RecipeError, UnavailableError
 from flawscope.serving.backends import ServingBackend, Tensors, strings
+from flawscope.serving.context import RequestContext
 from flawscope.serving.contract import MAX_PART_ID
-from flawscope.serving.ticket import Ticket
 
 
 class TritonPythonModel(ServingBackend):
@@ -14,20 +14,20 @@ class TritonPythonModel(ServingBackend):
         if self.home.closing.exists():
             raise UnavailableError("The server is stopping.")
         name, current = inputs["RECIPE"].item().decode(errors="replace"), self.home.current()
-        catalogue = self.catalogue(current)
-        if name not in catalogue.calibrations:
-            if name in catalogue.broken:
-                raise RecipeError(f'Recipe "{name}" is not served: {catalogue.broken[name]}')
+        manifest = self.manifest(current)
+        if name not in manifest.calibrations:
+            if name in manifest.broken:
+                raise RecipeError(f'Recipe "{name}" is not served: {manifest.broken[name]}')
             raise RecipeError(
-                f"There is no recipe {name[:200]!r}. This server has: {', '.join(catalogue.calibrations)}."
+                f"There is no recipe {name[:200]!r}. This server has: {', '.join(manifest.calibrations)}."
             )
         part_id = inputs["PART_ID"].item() if "PART_ID" in inputs else b""
         if len(part_id) > MAX_PART_ID:
             raise ImageError(f"The part id has {len(part_id):,} bytes. Give at most {MAX_PART_ID}.")
-        ticket = Ticket(
+        context = RequestContext(
             recipe=name,
-            catalogue=current,
+            manifest=current,
             part_id=part_id.decode(errors="backslashreplace") or None,
             deadline=time.monotonic() + request.timeout() / 1e6 if request.timeout() else None,
         )
-        return {"TICKET": strings(ticket.model_dump_json().encode())}
+        return {"CONTEXT": strings(context.model_dump_json().encode())}

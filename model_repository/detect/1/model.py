@@ -1,7 +1,7 @@
 import numpy as np
 
-from flawscope import pipeline
-from flawscope.calibration import Calibration
+from flawscope.calibration.artifact import Calibration
+from flawscope.inference import pipeline
 from flawscope.runtimes.engine import Engines
 from flawscope.serving.backends import StepBackend, Tensors, pack, pages, strings
 

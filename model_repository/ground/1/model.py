@@ -1,5 +1,5 @@
-from flawscope import pipeline
-from flawscope.calibration import Calibration
+from flawscope.calibration.artifact import Calibration
+from flawscope.inference import pipeline
 from flawscope.runtimes.engine import Engines
 from flawscope.serving.backends import StepBackend, Tensors, pages, strings
 

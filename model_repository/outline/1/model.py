@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 
-from flawscope import pipeline
-from flawscope.calibration import Calibration
+from flawscope.calibration.artifact import Calibration
+from flawscope.inference import pipeline
 from flawscope.runtimes.engine import Engines
 from flawscope.serving.backends import StepBackend, Tensors, strings, unpack
 

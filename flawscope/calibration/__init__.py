@@ -1,0 +1,1 @@
+"""Deriving from a recipe all that inspection needs: the fitted checks and their thresholds."""

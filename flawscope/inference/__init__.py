@@ -1,0 +1,1 @@
+"""The steps that take one frame to its result."""

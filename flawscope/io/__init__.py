@@ -1,0 +1,1 @@
+"""Image files, atomic writes and the cache."""

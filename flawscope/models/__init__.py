@@ -1,0 +1,1 @@
+"""Networks as data: presets, tensors, heads and weights."""

@@ -1,0 +1,1 @@
+"""What a running line is told: records, metrics and drift."""
