@@ -2,6 +2,7 @@ import os
 
 import pytest
 from helpers import json_lines, plate, run, write
+from PIL import Image
 
 from flawscope import Recipe
 
@@ -41,6 +42,15 @@ def test_the_exit_status_tells_passed_from_not_passed_from_error(recipe, recipe_
     assert "a.png is empty" in lines[0]["error"]
     assert {(line["recipe"], line["revision"]) for line in lines} == {("plate", recipe.revision)}
     assert lines[2]["defects"][0]["area_mm2"] == pytest.approx(lines[2]["defects"][0]["area"] / 100)
+
+
+def test_every_file_that_may_be_an_image_gets_a_line_and_the_rest_are_counted(recipe_file, tmp_path):
+    for name, kind in (("a.j2k", None), ("b.tga", None), ("c", "PNG"), ("d.png.001", "PNG")):
+        Image.fromarray(plate(50)).save(tmp_path / name, kind)
+    (tmp_path / "shift.csv").write_text("part,time")
+    done = run("inspect", recipe_file, tmp_path, "--json")
+    assert [line["verdict"] for line in json_lines(done)] == ["pass", "error", "pass", "pass"]
+    assert done.returncode == 2 and "Skipped 1 file" in done.stderr and "shift.csv" in done.stderr
 
 
 def test_a_file_name_that_is_not_utf8_is_enrolled_inspected_and_reported(tmp_path):

@@ -1,4 +1,5 @@
 import io
+import os
 import struct
 import subprocess
 import sys
@@ -9,10 +10,12 @@ import pytest
 from helpers import plate, write
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from hypothesis.extra.numpy import arrays
+from PIL import Image, ImageOps
 
 from flawscope import ImageError
-from flawscope.io.images import find_images, read_pages
+from flawscope.io.images import encode_lossless, find_images, read_pages
+from flawscope_client import wire
 
 
 def encoded(image, kind, **options):
@@ -26,6 +29,55 @@ def test_colours_come_back_in_rgb_order():
     (page,) = read_pages(encoded(red, "PNG"), "red")
     assert page.shape == (30, 20, 3)
     assert page[0, 0].tolist() == [200, 10, 20]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode"),
+    [
+        *(("PNG", mode) for mode in ("1", "LA", "P", "RGBA")),
+        *(("JPEG2000", mode) for mode in ("L", "LA", "RGBA", "CMYK")),
+        *(("JPEG", "RGB"), ("JPEG", "CMYK"), ("WEBP", "RGBA"), ("BMP", "P"), ("BMP", "RGBA"), ("PPM", "1")),
+    ],
+)
+def test_other_formats_are_upright_and_undarkened_as_in_pillow(kind, mode):
+    image, turned = Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 30, 4), dtype="u1")), Image.Exif()
+    turned[274] = 6
+    data = encoded((image.convert("RGB") if mode == "P" else image).convert(mode), kind, exif=turned)
+    expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB"), int)
+    assert np.abs(np.atleast_3d(read_pages(data, "it")[0]) - expected).max() <= 1
+
+
+@pytest.mark.parametrize("data", [b"P5 16 16 15 " + bytes(range(16)) * 16, b"P2 16 16 15 " + b"0 15 " * 128])
+def test_a_four_bit_pgm_reaches_white(data):
+    np.testing.assert_array_equal(read_pages(data, "it")[0], Image.open(io.BytesIO(data)))
+
+
+PIXELS = arrays(
+    st.sampled_from(["u1", "u2", ">u2", "u4", "i2", "i4", "f2", "f4", ">f4", "f8"]),
+    st.sampled_from([(16, 17), (17, 16, 1), (16, 17, 3), (16, 17, 4)]),
+)
+
+
+@given(PIXELS)
+def test_an_array_that_the_client_sends_or_a_recipe_stores_comes_back_bit_for_bit(pixels):
+    (page,) = read_pages(pixels, "it")
+    with np.errstate(over="ignore"):
+        expected = pixels.astype(pixels.dtype.name if pixels.dtype.name in ("uint8", "uint16") else np.float32)
+    np.testing.assert_array_equal(np.atleast_3d(page), np.atleast_3d(expected)[..., :3], strict=True)
+    stored = encode_lossless(page)
+    assert stored == encode_lossless(page.copy()) and stored.startswith(b"II*" if page.dtype == "f4" else b"\x89PNG")
+    for data in (wire._encoded(pixels), stored):
+        (back,) = read_pages(data, "it")
+        assert (back.dtype, back.shape, back.tobytes()) == (page.dtype, page.shape, page.tobytes())
+
+
+def test_pfm_is_what_other_programs_take_it_for():
+    heights = np.random.default_rng(0).normal(size=(16, 20)).astype(np.float32)
+    np.testing.assert_array_equal(Image.open(io.BytesIO(wire._encoded(heights))), heights)
+    for data in (encoded(Image.fromarray(heights), "PPM"), b"Pf\n20 16\n1\n" + heights[::-1].astype(">f4").tobytes()):
+        np.testing.assert_array_equal(read_pages(data, "it")[0], heights)
+        with pytest.raises(ImageError, match="truncated"):
+            read_pages(data[:-1], "it")
 
 
 def test_a_tiff_cut_anywhere_never_loses_a_page_unnoticed():
@@ -68,7 +120,7 @@ def test_too_many_pixels_are_refused_from_the_header(side):
         (b"", "empty"),
         (b"not an image", "not a readable image"),
         ("no/such/file.png", "No such file"),
-        (np.zeros((40, 40), np.float32), "float32"),
+        (np.zeros((40, 40), np.int64), "int64"),
         (np.zeros((3, 40, 40), np.uint8), "shape"),
         (np.zeros((4, 400), np.uint8), "at least 16"),
         (None, "NoneType"),
@@ -88,7 +140,7 @@ def test_a_damaged_header_gives_pixels_or_an_image_error(kind, place, value):
     except ImageError as error:
         assert str(error).startswith("it ")
     else:
-        assert pages[0].dtype in (np.uint8, np.uint16)
+        assert pages[0].dtype in (np.uint8, np.uint16, np.float32)
 
 
 def test_folders_give_their_images_without_litter_and_survive_a_loop(tmp_path):
@@ -98,10 +150,24 @@ def test_folders_give_their_images_without_litter_and_survive_a_loop(tmp_path):
     assert [str(path.relative_to(tmp_path)) for path in find_images([tmp_path])] == ["b.PNG", "phone.heic", "sub/a.png"]
 
 
+def test_whatever_may_be_an_image_is_found_and_the_rest_is_counted(tmp_path, caplog):
+    png = encoded(Image.new("L", (16, 16)), "PNG")
+    images = {"a.j2k": png, "b.tga": png, "c": png, "d.png.001": png, "empty": b"", "error.png": b"Not found\n"}
+    images |= {"grey": b"z" * 9999, "plain": b"P2\n16 16 255\n0 0\n", "~e.bmp": png}
+    others = {"README": "Größe\n".encode(), "run.py": b"pass", "a.xlsx": b"PK\3\4", "f.png.tmp": png, "._c": png}
+    for name, data in (images | others).items():
+        (tmp_path / name).write_bytes(data)
+    (tmp_path / "moved").symlink_to(tmp_path / "nowhere")
+    os.mkfifo(tmp_path / "pipe.png")
+    assert [path.name for path in find_images([tmp_path])] == sorted([*images, "moved"])
+    assert "Skipped 6 files" in caplog.text and "'README'" in caplog.text
+
+
 def test_input_past_the_limits_is_refused_under_a_memory_cap(tmp_path):
     with (tmp_path / "long.png").open("wb") as file:
         file.truncate(2**33)
     (tmp_path / "wide.pgm").write_bytes(b"P5 13000 13000 65535 ")
+    (tmp_path / "wide.pfm").write_bytes(b"PF 13000 13000 -1 ")
     pages = [Image.new("1", (16, 16))] * 257
     pages[0].save(tmp_path / "pages.tif", save_all=True, append_images=pages[1:])
     program = """
@@ -115,4 +181,4 @@ for path in sorted(pathlib.Path().iterdir()):
         print(error)
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout.count("smaller pieces") == 3
+    assert done.stdout.count("smaller pieces") == 4

@@ -1,6 +1,7 @@
 """Imports go one way."""
 
 import ast
+import sys
 from pathlib import Path
 
 import pytest
@@ -50,3 +51,7 @@ def test_a_package_does_not_import_what_lies_above_it(pattern, forbidden):
 def test_stages_know_nothing_of_the_library_but_its_plain_types():
     own = among(imports("flawscope/stages/*.py"), ["flawscope"])
     assert own == among(own, [f"flawscope.{name}" for name in ("stages", "arrays", "errors", "result")])
+
+
+def test_what_both_wheels_ship_needs_only_the_standard_library():
+    assert {name.split(".")[0] for name in imports("client/flawscope_client/common/*.py")} <= sys.stdlib_module_names

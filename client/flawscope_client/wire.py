@@ -14,6 +14,7 @@ from tritonclient.grpc import InferInput
 from tritonclient.utils import InferenceServerException
 
 from flawscope_client import errors
+from flawscope_client.common.samples import sample_type
 from flawscope_client.result import Result, from_report
 
 Image = str | os.PathLike[str] | bytes | NDArray[Any]
@@ -34,7 +35,7 @@ CHANNEL_OPTIONS = [
 
 def request(image: Image, recipe: str, part_id: str | None) -> list[InferInput]:
     values = {"RECIPE": recipe.encode(errors="replace"), "IMAGE": _encoded(image)}
-    _require_size(len(values["IMAGE"]))
+    require_size(len(values["IMAGE"]))
     if part_id is not None:
         values["PART_ID"] = str(part_id).encode(errors="backslashreplace")
     return [
@@ -42,7 +43,7 @@ def request(image: Image, recipe: str, part_id: str | None) -> list[InferInput]:
     ]
 
 
-def _require_size(size: int) -> None:
+def require_size(size: int) -> None:
     if size > _MAX_BYTES:
         raise errors.ImageError(f"The image has {size:,} bytes, and the limit is {_MAX_BYTES:,}. Send it in pieces.")
 
@@ -76,20 +77,27 @@ def _encoded(image: Image) -> bytes:
     if not isinstance(image, str | os.PathLike):
         raise errors.ImageError(f"The image is a {type(image).__name__}. Pass a path, encoded bytes or a NumPy array.")
     try:
-        _require_size(Path(image).stat().st_size)
+        require_size(Path(image).stat().st_size)
         return Path(image).read_bytes()
     except OSError as error:
         raise errors.ImageError(f"{image} cannot be read: {error.strerror}. Check the path.") from None
 
 
 def _as_netpbm(pixels: NDArray[Any]) -> bytes:
-    """PGM or PPM is a line of text and then the raw pixels, so it needs no codec and loses nothing."""
+    """PGM, PPM or PFM is a line of text and then the raw pixels, so it needs no codec.
+
+    The server gets the very pixels that the library would make of this array.
+    """
     channels = pixels.shape[2] if pixels.ndim == 3 else int(pixels.ndim == 2)
-    if pixels.dtype not in (np.uint8, np.uint16) or channels not in (1, 3, 4):
+    sent_as = sample_type(pixels.dtype.kind, pixels.dtype.itemsize)
+    if sent_as is None or channels not in (1, 3, 4):
         raise errors.ImageError(
             f"The image is {pixels.dtype} of shape {pixels.shape}. "
-            "Pass uint8 or uint16, as [height, width] grey or [height, width, 3] RGB."
+            "Pass uint8, uint16 or floats, as [height, width] grey or [height, width, 3] RGB."
         )
-    header = f"P{5 if channels == 1 else 6}\n{pixels.shape[1]} {pixels.shape[0]}\n{np.iinfo(pixels.dtype).max}\n"
-    colour = pixels[..., :3] if channels == 4 else pixels
+    colour, size = pixels[..., :3] if channels == 4 else pixels, f"{pixels.shape[1]} {pixels.shape[0]}"
+    if sent_as == "float32":  # PFM starts at the bottom row, and its -1 means little-endian.
+        with np.errstate(over="ignore"):
+            return f"P{'f' if channels == 1 else 'F'}\n{size}\n-1.0\n".encode() + colour[::-1].astype("<f4").tobytes()
+    header = f"P{5 if channels == 1 else 6}\n{size}\n{np.iinfo(pixels.dtype).max}\n"
     return header.encode() + colour.astype(pixels.dtype.newbyteorder(">"), copy=False).tobytes()

@@ -8,6 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from flawscope.common.wording import shown_score
+
 VERDICT_STYLES = {"pass": "green", "review": "yellow", "reject": "red", "error": "magenta"}
 _OUT = Console(soft_wrap=True)
 
@@ -36,7 +38,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def verdict_row(label: str, line: Mapping[str, Any]) -> None:
     """One part, on standard output."""
     verdict, defects = line["verdict"], line["defects"]
-    details = line.get("error") or f"{line['score']:5.2f}"
+    details = line.get("error") or f"{shown_score(line['score'], line['review_threshold']):>5}"
     if defects:
         worst = defects[0]
         length = f"{worst['length_mm']:.2f} mm" if worst["length_mm"] else f"{worst['length']:.0f} px"

@@ -29,13 +29,13 @@ def inspect_and_show(
     recipe: Path, images: list[Path], out: Path | None, *, as_json: bool = False, **engine: Any
 ) -> Counter[str]:
     from flawscope.batch import inspect_files
-    from flawscope.io.images import find_images
+    from flawscope.common.listing import list_given
 
-    paths: list[Path] = []
-    for given in images:
-        if not (found := find_images([given])):
-            raise flawscope.ImageError(f"{given} holds no image files. Name images, or a folder of them.")
-        paths += found
+    try:
+        found = list_given(images)
+    except ValueError as error:
+        raise flawscope.ImageError(str(error)) from None
+    paths = found.images
     inspector = flawscope.Inspector(recipe, **engine)
     metadata, report = inspector.calibration.metadata, None
     if out:
@@ -61,6 +61,8 @@ def inspect_and_show(
     counts = ", ".join(f"{verdicts[name]} {name}" for name in VERDICT_STYLES if verdicts[name])
     name, source = metadata.settings.name, metadata.thresholds.source
     say(f'{counts}. Recipe "{name}" on {metadata.target}, thresholds from {source}.')
+    if found.skipped:
+        say(found.note(), "yellow")
     if page:
         say(f"Report: {page.resolve()}")
     return verdicts

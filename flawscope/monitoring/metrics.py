@@ -10,7 +10,7 @@ import triton_python_backend_utils as triton
 
 from flawscope import defaults
 from flawscope.calibration.artifact import Metadata
-from flawscope.io.images import suffix_of
+from flawscope.io.formats import suffix_of
 from flawscope.monitoring import records
 from flawscope.monitoring.drift import WINDOW, Drift
 from flawscope.serving.context import RequestContext

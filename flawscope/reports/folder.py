@@ -18,9 +18,11 @@ import numpy as np
 from flawscope.arrays import Array
 from flawscope.batch import Outcome
 from flawscope.calibration.artifact import Metadata
+from flawscope.common.listing import REPORT_MARKER, REPORT_PICTURES
+from flawscope.common.wording import shown_score
 from flawscope.errors import FlawscopeError
 from flawscope.io.atomic import replacing
-from flawscope.io.images import REPORT_MARKER, REPORT_PICTURES, encode_png
+from flawscope.io.images import encode_png
 from flawscope.reports import overlay
 from flawscope.reports.table import write_csv
 from flawscope.stages.frames import to_8_bit
@@ -101,6 +103,7 @@ class ReportFolder:
             parts=parts,
             counts=Counter(part["verdict"] for part in parts),
             metadata=self._facts,
+            shown=lambda score: shown_score(score, self._facts.thresholds.review),
             made=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
         )
         with replacing(self._folder / PAGE) as partial:

@@ -16,8 +16,9 @@ from typing import Any
 
 import grpc
 
+from flawscope.common.tokens import read_token
 from flawscope.errors import ServerError
-from flawscope.io.images import MAX_BYTES
+from flawscope.io.limits import MAX_BYTES
 from flawscope.serving.supervisor import CHANNEL, LOOPBACK, Ports
 
 _SERVICE = "/inference.GRPCInferenceService/"
@@ -33,11 +34,13 @@ class Lock:
 
     @classmethod
     def read(cls, certificate: Path, key: Path, token_file: Path) -> "Lock":
-        token = token_file.read_text("utf-8-sig", "replace").strip()
-        if len(token) < _LEAST_TOKEN or not (token.isascii() and token.isprintable()):
+        try:
+            token = read_token(token_file)
+        except ValueError as error:
+            raise ServerError(str(error)) from None
+        if len(token) < _LEAST_TOKEN:
             raise ServerError(
-                f"{token_file} must hold one line of at least {_LEAST_TOKEN} ASCII characters. "
-                "Make it with `openssl rand -hex 32`."
+                f"{token_file} must hold at least {_LEAST_TOKEN} characters. Make it with `openssl rand -hex 32`."
             )
         lock = cls(certificate.read_bytes(), key.read_bytes(), token)
         try:

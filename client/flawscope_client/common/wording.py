@@ -1,0 +1,20 @@
+"""What the library, the server and the client say alike."""
+
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
+
+# In the error of an image whose writer may not have finished. A watched folder waits on these alone.
+EMPTY, TRUNCATED = "is empty (0 bytes)", "truncated"
+
+
+def shown_score(score: float, review_threshold: float) -> str:
+    """Two decimals, or more if need be, and never rounded across a threshold: equal figures have equal verdicts."""
+
+    def verdict(value: float) -> tuple[bool, bool]:
+        return value >= review_threshold, value >= 1
+
+    for digits in range(2, 9):
+        for rounding in (ROUND_HALF_EVEN, ROUND_FLOOR, ROUND_CEILING):
+            shown = Decimal(score).quantize(Decimal(10) ** -digits, rounding) if abs(score) < 1e9 else score
+            if verdict(float(shown)) == verdict(score):
+                return f"{shown:.{digits}f}"
+    return repr(score)
