@@ -26,7 +26,7 @@ class AccessError(ClientError, PermissionError):
 
 
 class SourceError(ClientError, OSError):
-    """A watched folder or a stream cannot be read."""
+    """A watched folder or a stream cannot be read, or a video is not whole."""
 
 
 class TimedOutError(ClientError, TimeoutError):

@@ -16,29 +16,28 @@ Frame = tuple[int, NDArray[Any]]  # its number from 0, and RGB
 def frames(source: str) -> Iterator[Frame]:
     """A file gives every frame. A camera's number or a URL gives the newest, so a slow reader never falls behind."""
     try:
+        if Path(source).is_file():
+            from flawscope_client import videos
+
+            return videos.frames(Path(source))
         import cv2
     except ImportError:
-        raise errors.SourceError('Streams need OpenCV. Run `pip install "./client[video]"`.') from None
-    is_file = Path(source).is_file()
-    capture = cv2.VideoCapture(int(source) if source.isdecimal() and not is_file else source)
+        raise errors.SourceError('Streams need PyAV and OpenCV. Run `pip install "./client[video]"`.') from None
+    capture = cv2.VideoCapture(int(source) if source.isdecimal() else source)
     if not capture.isOpened():
         raise errors.SourceError(f"{name_of(source)} cannot be opened. Give a video file, a camera's number or a URL.")
 
     def decoded() -> Iterator[Frame]:
         try:
-            number, stated = 0, capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            number = 0
             while (read := capture.read())[0]:
                 yield number, cv2.cvtColor(read[1], cv2.COLOR_BGR2RGB)
                 number += 1
         finally:
             capture.release()
-        # Some containers only estimate their length.
-        if not is_file or number < max(1, 0.9 * stated):
-            raise errors.SourceError(
-                f"{name_of(source)} broke off after {number} frames. Check the camera or the file."
-            )
+        raise errors.SourceError(f"{name_of(source)} broke off after {number} frames. Check the camera.")
 
-    return decoded() if is_file else newest(decoded())
+    return newest(decoded())
 
 
 def name_of(source: str) -> str:
