@@ -11,6 +11,9 @@ from typing import Any
 
 from flawscope_client import folders, streams
 from flawscope_client.client import TIMEOUT, Client
+from flawscope_client.common.listing import list_given
+from flawscope_client.common.tokens import read_token
+from flawscope_client.common.wording import shown_score
 from flawscope_client.errors import ClientError
 from flawscope_client.result import Result
 
@@ -24,8 +27,11 @@ def _parsed() -> argparse.Namespace:
     )
     parser.add_argument("address", help="the server's gRPC address, as host:port; or several, with commas")
     parser.add_argument("recipe", help='"bottle" for the server\'s bottle.recipe')
-    parser.add_argument("images", nargs="*", help="image files")
+    parser.add_argument("images", nargs="*", help="image files, or folders of them")
     parser.add_argument("--watch", metavar="FOLDER", help="inspect every file that is or comes there, until Ctrl-C")
+    parser.add_argument("--move-to", metavar="FOLDER", help="move watched files that are done to FOLDER/VERDICT/")
+    parser.add_argument("--from-start", action="store_true", help="watch as if no earlier run had inspected any file")
+    parser.add_argument("--journal", metavar="FILE", help="where to note the watched files that are done")
     parser.add_argument("--stream", metavar="SOURCE", help="a video file, a camera's number or a URL")
     parser.add_argument("--part-id", help="for the server's records (default: the file's stem, or the frame's number)")
     parser.add_argument("--json", action="store_true", help="print JSON lines")
@@ -39,14 +45,22 @@ def _parsed() -> argparse.Namespace:
         parser.error("give image files, or --watch, or --stream")
     if args.part_id and not args.images:
         parser.error("--part-id goes with image files")
+    if (args.move_to or args.from_start or args.journal) and not args.watch:
+        parser.error("--move-to, --from-start and --journal go with --watch")
     return args
 
 
 def _outcomes(client: Client, args: argparse.Namespace) -> Iterator[tuple[str, Result | ClientError]]:
     if args.watch:
-        yield from ((str(path), outcome) for path, outcome in folders.watch(client, args.watch, args.recipe))
+        options = {"resume": not args.from_start, "move_to": args.move_to, "journal": args.journal}
+        yield from ((str(path), outcome) for path, outcome in folders.watch(client, args.watch, args.recipe, **options))
         return
-    parts: Iterator[tuple[str, Any, str]] = ((name, name, args.part_id or Path(name).stem) for name in args.images)
+    found, as_typed = list_given(map(Path, args.images)), {Path(name): name for name in args.images}
+    if found.skipped:
+        print(found.note(), file=sys.stderr)
+    parts: Iterator[tuple[str, Any, str]] = (
+        (as_typed.get(path, str(path)), path, args.part_id or path.stem) for path in found.images
+    )
     if args.stream:
         parts = (
             (f"{streams.name_of(args.stream)}#{n}", frame, f"frame {n}") for n, frame in streams.frames(args.stream)
@@ -65,7 +79,9 @@ def _line(outcome: Result | ClientError, recipe: str) -> dict[str, Any]:
 
 
 def _for_people(line: dict[str, Any]) -> str:
-    details = line.get("error") or f"score {line['score']:.2f}, defects: {len(line['defects'])}"
+    details = line.get("error") or (
+        f"score {shown_score(line['score'], line['review_threshold'])}, defects: {len(line['defects'])}"
+    )
     text = f"{line['verdict']:<7} {line['image']}  {details}"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
@@ -73,7 +89,7 @@ def _for_people(line: dict[str, Any]) -> str:
 def main() -> None:
     args, status = _parsed(), 0
     try:
-        token = args.token_file and args.token_file.read_text("utf-8-sig").strip()
+        token = args.token_file and read_token(args.token_file)
         with Client(args.address, args.timeout, token=token, ca_file=args.ca_file) as client:
             for name, outcome in _outcomes(client, args):
                 line = {"image": name, **_line(outcome, args.recipe)}
