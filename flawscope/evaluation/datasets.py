@@ -1,18 +1,20 @@
 """Labelled folders, in the MVTec layout, VisA's, or as plain good and bad folders."""
 
-import csv
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from flawscope.arrays import Array
+from flawscope.common.listing import list_folder, some_names
 from flawscope.errors import DatasetError
+from flawscope.evaluation import masks, splits
 from flawscope.io.images import find_images, read_pages
 
 _GOOD = ("good", "ok", "normal", "pass")
 _BAD = ("bad", "defective", "defect", "defects", "ng", "nok", "anomaly", "abnormal", "fail")
-_MASKS = ("masks", "mask", "ground_truth")
-_MASK_ENDINGS = ("_mask", "_gt", "_label")
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -55,17 +57,25 @@ class Category:
 
 
 def find_categories(root: Path) -> list[Category]:
-    """The category in `root`, or else one for each subfolder that holds any."""
+    """The category in `root`, or else one for each subfolder that holds any. What is left out is logged."""
     if not root.is_dir():
         raise DatasetError(f"{root} is not a folder. Name a folder of labelled images.")
     own = _category(root)
-    found = [own] if own else [each for folder in _folders(root) if (each := _category(folder))]
+    by_folder = {root: own} if own else {folder: _category(folder) for folder in _folders(root)}
+    found = [each for each in by_folder.values() if each]
     if not found:
         raise DatasetError(
             f"{root} holds no labelled images. Use train/good and test/<kind> (MVTec), Data/Images/Normal and "
             "Data/Images/Anomaly (VisA), or good/ and bad/ with masks/ if you have them."
         )
+    unlabelled = [folder for folder, category in by_folder.items() if not category and list_folder(folder).images]
+    _tell(root.resolve().name, "folders whose images have no labels, and are left out", unlabelled)
     return found
+
+
+def _tell(category: str, what: str, paths: Sequence[Path]) -> None:
+    if paths:
+        _log.warning(f"{category}: {what}: {len(paths)} ({some_names(paths)}).")
 
 
 def _folders(folder: Path | None) -> list[Path]:
@@ -81,19 +91,60 @@ def _child(folder: Path | None, *names: str) -> Path | None:
 
 
 def _category(folder: Path) -> Category | None:
-    name, data = folder.resolve().name, _child(folder, "data")
-    if test := _child(folder, "test"):
-        kinds = _folders(test)
-        good_tests = _named(test, _GOOD)
-        good = find_images(_named(_child(folder, "train"), _GOOD))
-        tests = _samples(good_tests, [kind for kind in kinds if kind not in good_tests], _child(folder, *_MASKS))
-        return Category(name, tuple(good or find_images(good_tests)), tests) if tests else None
-    images, masks = (_child(data, "images"), _child(data, "masks")) if data else (folder, _child(folder, *_MASKS))
-    good_folders, bad_folders = _named(images, _GOOD), _named(images, _BAD)
-    if not bad_folders and not good_folders:
+    name, data, test = folder.resolve().name, _child(folder, "data"), _child(folder, "test")
+    mask_folder = _child(data if data and not test else folder, *masks.FOLDERS)
+    if test:
+        train, good = _named(_child(folder, "train"), _GOOD), _named(test, _GOOD)
+        bad = [kind for kind in _folders(test) if kind not in good]
+    else:
+        images = _child(data, "images") if data else folder
+        train, good, bad = [], _named(images, _GOOD), _named(images, _BAD)
+    if not good and not bad:
         return None
-    whole = Category(name, tuple(find_images(good_folders)), _samples(good_folders, bad_folders, masks))
-    return _official_split(whole, folder) if data else whole
+    files = _Files(name, find_images([folder]))
+    references, good_tests = files.parts(train), files.parts(good)
+    tests = [Sample(image, None) for image in good_tests] + files.defective(bad, mask_folder)
+    _tell(name, "images in no folder of good parts, defective parts or masks, which are left out", files.unused())
+    if test and not tests:
+        return None
+    whole = Category(name, tuple(references or good_tests), tuple(sorted(tests, key=lambda sample: sample.image)))
+    return _official_split(whole, folder) if data and not test else whole
+
+
+class _Files:
+    """A category's image files, of which each must find its use or be told of."""
+
+    def __init__(self, category: str, files: list[Path]) -> None:
+        self._category, self._files = category, files
+        self._used: set[Path] = set()
+        self._masks: set[Path] = set()
+
+    def _under(self, folder: Path | None) -> list[Path]:
+        found = list_folder(folder).images if folder else []
+        self._used.update(path.resolve() for path in found)
+        return found
+
+    def parts(self, folders: list[Path]) -> list[Path]:
+        found = []
+        for folder in folders:
+            files = self._under(folder)
+            beside, orphans = masks.among_parts(files, folder)
+            _tell(self._category, "files that look like masks, but have no image and so are taken for parts", orphans)
+            self._masks |= beside
+            found += [path for path in files if path not in beside]
+        return found
+
+    def defective(self, folders: list[Path], mask_folder: Path | None) -> list[Sample]:
+        by_kind, apart, samples = {folder: self.parts([folder]) for folder in folders}, self._under(mask_folder), []
+        for folder, images in by_kind.items():
+            theirs = _named(mask_folder, [*_GOOD, *(other.name.lower() for other in folders if other != folder)])
+            own = [mask for mask in apart if not any(map(mask.is_relative_to, theirs))]
+            found = masks.of_images(images, own + [mask for mask in self._masks if mask.is_relative_to(folder)])
+            samples += [Sample(image, image.parent.name, tuple(found.get(image, ()))) for image in images]
+        return samples
+
+    def unused(self) -> list[Path]:
+        return [path for path in self._files if path.resolve() not in self._used]
 
 
 def _official_split(category: Category, folder: Path) -> Category:
@@ -101,45 +152,21 @@ def _official_split(category: Category, folder: Path) -> Category:
     table = folder.resolve().parent / "split_csv" / "1cls.csv"
     if not table.exists():
         return category
-    with table.open(newline="", encoding="utf-8-sig") as file:
-        rows = csv.DictReader(file)
-        if not {"object", "split", "image"} <= set(rows.fieldnames or ()):
-            raise DatasetError(f"{table} lacks the columns object, split and image. Restore VisA's own file.")
-        train = {
-            Path(row["image"]).parts[-2:] for row in rows if (row["object"], row["split"]) == (category.name, "train")
-        }
-    good = tuple(path for path in category.good if path.parts[-2:] in train)
-    return Category(category.name, good, tuple(each for each in category.tests if each.image.parts[-2:] not in train))
-
-
-def _samples(good: list[Path], bad: list[Path], masks: Path | None) -> tuple[Sample, ...]:
-    samples = [Sample(image, None) for image in find_images(good)]
-    every_mask = find_images([masks] if masks else [])
-    for folder in bad:
-        files = find_images([folder])
-        beside = {path for path in files if _key(path) != path.stem}
-        theirs = set(find_images(_named(masks, [other.name.lower() for other in bad if other != folder])))
-        masks_of = _mask_finder(sorted(beside) + [mask for mask in every_mask if mask not in theirs])
-        samples += [Sample(image, image.parent.name, masks_of(image)) for image in files if image not in beside]
-    return tuple(sorted(samples, key=lambda sample: sample.image))
-
-
-def _key(mask: Path) -> str:
-    return next((mask.stem[: -len(end)] for end in _MASK_ENDINGS if mask.stem.lower().endswith(end)), mask.stem)
-
-
-def _mask_finder(masks: list[Path]) -> Callable[[Path], tuple[Path, ...]]:
-    by_stem: dict[str, list[Path]] = {}
-    by_folder: dict[str, list[Path]] = {}  # MVTec LOCO has a folder of masks for each image.
-    for mask in masks:
-        by_stem.setdefault(_key(mask), []).append(mask)
-        by_folder.setdefault(mask.parent.name, []).append(mask)
-
-    def masks_of(image: Path) -> tuple[Path, ...]:
-        if image.stem in by_folder:
-            return tuple(by_folder[image.stem])
-        # Kinds may number their images alike, and then only the folder tells their masks apart.
-        named = by_stem.get(image.stem, [])
-        return tuple(named if len(named) == 1 else (mask for mask in named if mask.parent.name == image.parent.name))
-
-    return masks_of
+    split = splits.read_split(table, category.name)
+    if not split:
+        _log.warning(f"{table} has no row for {category.name}, so its first good images are enrolled.")
+        return category
+    present = {splits.key_of(each.image): each.image for each in category.tests}
+    _tell(
+        category.name,
+        f"images that {table.name} names, and that are not there",
+        [Path(*key) for key in split if key not in present],
+    )
+    _tell(
+        category.name,
+        f"images that {table.name} does not name, and that are tested",
+        [present[key] for key in present if key not in split],
+    )
+    train = {image for key, image in present.items() if split.get(key) == "train"}
+    tests = tuple(each for each in category.tests if each.image not in train)
+    return replace(category, good=tuple(image for image in category.good if image in train), tests=tests)
