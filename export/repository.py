@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import tempfile
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from flawscope.calibration import fit
 from flawscope.errors import EngineError, ServerError
 from flawscope.export import parity
+from flawscope.io.exchange import replacing_entries
 from flawscope.models import presets
 from flawscope.models.networks import Network
 from flawscope.recipes import enrolment
@@ -79,19 +79,14 @@ def _left_out(name: str, chosen: presets.Preset) -> list[str]:
 
 def _write(manifest: Manifest, exported: Exported, out: Path) -> None:
     """The old export stays until the new one is whole. Files that the user put beside it stay too."""
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=out.resolve().parent) as scratch:
-        home = Home(Path(scratch) / "new")
+    with replacing_entries(out) as staged:
+        home = Home(staged)
         (home.folder / "calibrations").mkdir(parents=True)
         for name, folder in manifest.calibrations.items():
             manifest.calibrations[name] = Path("calibrations") / folder.name
             (copy := home.folder / manifest.calibrations[name]).mkdir(exist_ok=True)
             for file in folder.iterdir():
-                shutil.copy(file, copy)
+                shutil.copyfile(file, copy / file.name)
         repository.write(manifest, home, exported.backend)
         report = asdict(exported) | {"built_by": exported.target.builder()}
         (home.folder / REPORT_FILE).write_text(json.dumps(report, indent=2), "utf-8")
-        for path in list(home.folder.iterdir()):
-            if (out / path.name).exists():
-                (out / path.name).rename(Path(scratch) / path.name)
-            path.rename(out / path.name)

@@ -1,5 +1,6 @@
 """The real commands, killed or out of disk while they write."""
 
+import json
 import resource
 import shutil
 import signal
@@ -69,3 +70,39 @@ def test_an_export_that_is_killed_leaves_the_last_one_whole(recipe_file, tmp_pat
     before, ungated = contents(), "from flawscope.export import parity; parity.measure = lambda *_: []"
     killed(".partial-", "export", "--out", out, first=ungated)
     assert before and contents() == before
+
+
+# Before every change to the file system, it prints what a crash would leave.
+WATCHED = """
+import hashlib, json, pathlib, sys
+from flawscope.export import parity, repository
+from flawscope.io import exchange
+from flawscope.runtimes.target import choose
+recipes, out = map(pathlib.Path, sys.argv[1:3])
+parity.measure = lambda *_: []
+if sys.argv[3] == "two renames":
+    exchange._exchanged_at_once = lambda *_: False
+def look():
+    files = sorted((str(path), path.stat().st_size) for path in out.rglob("*") if path.is_file())
+    print(json.dumps(files and hashlib.sha256(repr(files).encode()).hexdigest()))
+look()
+sys.addaudithook(lambda event, _: event in ("os.rename", "os.remove", "os.link", "os.mkdir") and look())
+repository.export("fast", {}, choose(), recipes, out, None)
+look()
+"""
+
+
+@pytest.mark.parametrize("exchange", ["at once", "two renames"])
+def test_at_every_moment_of_its_replacement_an_export_is_the_old_one_or_the_new(recipe_file, tmp_path, exchange):
+    out = tmp_path / "exported"
+    for name in ("export.json", "current", "models/old/config.pbtxt", "manifests/old.json", "notes/mine.txt"):
+        (out / name).parent.mkdir(parents=True, exist_ok=True)
+        (out / name).write_text("old")
+    inode, told = (
+        out.stat().st_ino,
+        subprocess.check_output([sys.executable, "-c", WATCHED, recipe_file.parent, out, exchange]),
+    )
+    old, *between, new = map(json.loads, told.splitlines())
+    assert old != new and {each for each in between if each or exchange == "at once"} == {old, new}
+    assert (out / "notes/mine.txt").read_text() == "old" and not (out / "models/old").exists()
+    assert out.stat().st_ino == inode and not list(tmp_path.glob(".partial*"))
