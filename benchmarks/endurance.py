@@ -13,6 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from served import Server, serving
+from timing import seconds
 
 import flawscope
 from flawscope.arrays import Array
@@ -85,6 +86,47 @@ async def overload(server: Server, images: list[bytes], rate: float, timeout: fl
     print(f"  GB at 0, 10 and 20 s: {np.round(memory, 2)}. Idle again after {time.perf_counter() - ended:.1f} s.")
 
 
+def beside_a_huge_frame(server: Server, small: bytes, huge: bytes, what: str) -> None:
+    """Small requests, one after another, for as long as the huge one takes. Their usual time is taken either side."""
+
+    def timed() -> float:
+        return 1000 * seconds(client.inspect, small, "part")
+
+    with Client(server.address, 600) as client, Client(server.address, 600) as other, ThreadPoolExecutor(1) as pool:
+        alone, beside, start = [timed() for _ in range(30)], [], time.perf_counter()
+        busy = pool.submit(outcome, other, huge)
+        while not busy.done():
+            beside.append(timed())
+        took = time.perf_counter() - start
+        usual = np.median(alone + [timed() for _ in range(30)])
+    median, worst = np.percentile(beside, (50, 100)) / usual
+    print(f"Beside {what} ({busy.result()} in {took:.1f} s), {len(beside)} small requests, usually of {usual:.0f} ms,")
+    print(f"  took {median:.1f} times as long at the median, and {worst:.1f} times at worst.")
+
+
+def abandon(server: Server, small: bytes, huge: bytes) -> None:
+    with Client(server.address, 1) as impatient, ThreadPoolExecutor(3) as pool:
+        outcomes = Counter(pool.map(lambda _: outcome(impatient, huge), range(3)))
+    with Client(server.address, 600) as client:
+        print(
+            f"After {dict(outcomes)} on 96 pages, a small request took {seconds(client.inspect, small, 'part'):.2f} s."
+        )
+
+
+def fairness(server: Server, small: bytes) -> None:
+    stack = cv2.imencodemulti(".tiff", [part(100 + page % 8)[..., ::-1] for page in range(96)])[1].tobytes()
+    frames = [cv2.resize(part(119, flawed), (10_000,) * 2, interpolation=cv2.INTER_CUBIC) for flawed in (False, True)]
+    noisy = cv2.add(
+        frames[0], np.random.default_rng(0).integers(60, size=(250, 250, 3), dtype=np.uint8).repeat(40, 0).repeat(40, 1)
+    )
+    kinds = {"a good": frames[0], "a flawed": frames[1], "a mottled": noisy}
+    for kind, frame in kinds.items():
+        huge = cv2.imencode(".jpg", frame[..., ::-1])[1].tobytes()
+        beside_a_huge_frame(server, small, huge, f"{kind} frame of 100 megapixels")
+    beside_a_huge_frame(server, small, stack, "96 pages")
+    abandon(server, small, stack)
+
+
 def kill_and_stop(server: Server, image: bytes) -> None:
     with Client(server.address) as client:
         next(each for each in server.family() if "dinov2_encoder" in " ".join(each.cmdline())).kill()
@@ -103,13 +145,16 @@ def kill_and_stop(server: Server, image: bytes) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--only-fairness", action="store_true", help="only small requests beside huge ones")
     args = parser.parse_args()
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
     with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
         flawscope.enroll(map(part, range(16))).save(Path(scratch) / "part.recipe")
         images = [encode_png(part(100 + i, flawed=i % 20 == 19)) for i in range(40)]
         with serving(Path(scratch)) as server:
-            carried = soak(server, images, args.requests)
-            for timeout in (30, 0.3):  # The second abandons its requests.
-                asyncio.run(overload(server, images, 5 * carried, timeout))
+            if not args.only_fairness:  # First, since a huge frame leaves the server's memory larger.
+                carried = soak(server, images, args.requests)
+                for timeout in (30, 0.3):  # The second abandons its requests.
+                    asyncio.run(overload(server, images, 5 * carried, timeout))
+            fairness(server, images[0])
             kill_and_stop(server, images[0])

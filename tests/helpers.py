@@ -68,23 +68,38 @@ def fetch(port, path):
     return 0, ""
 
 
+def metric(server, name, **labels):
+    lines = [
+        line for line in fetch(server.ports[2], "/metrics")[1].splitlines() if line.startswith(f"flawscope_{name}{{")
+    ]
+    return sum(float(line.split()[-1]) for line in lines if all(f'{k}="{v}"' in line for k, v in labels.items()))
+
+
+def pages(count):
+    """A TIFF that takes long to inspect."""
+    return cv2.imencodemulti(".tiff", [plate(50)] * count, [cv2.IMWRITE_TIFF_COMPRESSION, 1])[1].tobytes()
+
+
 def free_ports(count):
     with ExitStack() as held:
         return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def port_options(ports):
+    return [f"--{name}-port={port}" for name, port in zip(("grpc", "http", "metrics"), ports, strict=True)]
 
 
 @contextmanager
 def serving(recipes, *options, **access):
     """The real `flawscope serve` on loopback. Yields its process, with `address` and `ports` added."""
     ports = free_ports(3)
-    named = [f"--{name}-port={port}" for name, port in zip(("grpc", "http", "metrics"), ports, strict=True)]
-    with started([BIN / "flawscope", "serve", recipes, *named, *options], ports, **access) as server:
+    with started([BIN / "flawscope", "serve", recipes, *port_options(ports), *options], ports, **access) as server:
         yield server
 
 
 @contextmanager
-def started(command, ports, **access):
-    server = subprocess.Popen(command)
+def started(command, ports, stderr=None, **access):
+    server = subprocess.Popen(command, stderr=stderr)
     server.address, server.ports = f"127.0.0.1:{ports[0]}", ports
     try:
         deadline = time.monotonic() + 600

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import time
@@ -5,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+from helpers import run
 
-from flawscope.io import cache
+from flawscope.io import cache, disks
 
 
 @pytest.fixture(autouse=True)
@@ -57,7 +59,7 @@ def test_a_writer_left_over_from_an_earlier_build_cannot_reach_the_entry():
 def test_two_processes_finish_an_entry_that_a_killed_one_began(tmp_path):
     program = """
 import sys, time
-from flawscope.io import cache
+from flawscope.io import cache, disks
 def build(folder):
     (folder / sys.argv[1]).touch()
     print("building", flush=True)
@@ -79,3 +81,30 @@ def test_a_digest_of_source_files_that_are_not_there_is_an_error():
     assert cache.code_digest("flawscope:errors.py") != cache.code_digest("flawscope:errors.py", "flawscope:result.py")
     with pytest.raises(LookupError, match=r"moved\.py"):
         cache.code_digest("flawscope:errors.py", "flawscope:moved.py")
+
+
+def test_pruning_removes_only_entries_that_are_unused_and_can_be_built_again(tmp_path):
+    def entry(kind, number):
+        return cache.entry(kind, f"it-{cache.fingerprint(number)}", lambda at: (at / "file").write_bytes(bytes(10**6)))
+
+    unused, used, graph = entry("calibrations", 1), entry("calibrations", 2), entry("graphs", 3)
+    left, building = (cache.unfinished(graph.parent, key) for key in ("killed", "slow"))
+    others = [tmp_path / "huggingface/hub", tmp_path / "photos/2027"]
+    for folder in (left, building, *others):
+        folder.mkdir(parents=True)
+    for folder in (everything := {unused, used, graph, left, building, *others}):
+        os.utime(folder, (time.time() - 31 * 86400,) * 2)
+    entry("calibrations", 2)
+
+    def removed_by(*options):
+        with cache.lock(graph.parent, "slow"):
+            assert run("prune", *options).returncode == 0
+        return {folder for folder in everything if not folder.exists()}
+
+    assert removed_by("--dry-run", "--engines") == removed_by("--unused-days", 32) == set()
+    assert removed_by() == {unused, left}
+    assert removed_by("--engines", "--unused-days", 0) == {unused, left, graph}
+
+
+def test_a_disk_is_low_at_a_tenth_within_reason():
+    assert [disks.low_mark(gigabytes * 10**9) / 1e9 for gigabytes in (8, 100, 4000)] == [2, 10, 20]

@@ -4,16 +4,16 @@ import os
 import re
 import shlex
 import shutil
-import site
 import subprocess
 import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
-from helpers import free_ports, plate, started, write
+from helpers import free_ports, plate, port_options, started, write
 
 ROOT = Path(__file__).parents[1]
+LIBRARIES = Path(pytest.__file__).parents[1]
 README = (ROOT / "README.md").read_text("utf-8")
 
 
@@ -33,7 +33,7 @@ def installed(tmp_path_factory):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
     subprocess.run([*pip, "--python", venv, "install", "--no-deps", "--no-index", *scratch.glob("*.whl")], check=True)
     shutil.rmtree(source)
-    (Path(sysconfig.get_path("purelib", vars={"base": venv})) / "libraries.pth").write_text(site.getsitepackages()[0])
+    (Path(sysconfig.get_path("purelib", vars={"base": venv})) / "libraries.pth").write_text(str(LIBRARIES))
     return venv / "bin"
 
 
@@ -49,8 +49,7 @@ def test_the_readme_works_from_the_wheels(installed, tmp_path, monkeypatch):
     assert [subprocess.run(command).returncode for command in (enroll, inspect)] == [0, 1]
     assert (tmp_path / "report" / "report.html").exists()
     ports = free_ports(3)
-    named = [f"--{name}-port={port}" for name, port in zip(("grpc", "http", "metrics"), ports, strict=True)]
-    with started([*serve, *named], ports) as server:
+    with started([*serve, *port_options(ports)], ports) as server:
         asked = subprocess.run([x.replace("localhost:8001", server.address) for x in client], stdout=subprocess.PIPE)
     assert b'"verdict": "reject"' in asked.stdout
     (program,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)

@@ -7,7 +7,21 @@ import warnings
 
 import typer
 
-from flawscope.cli import demo, doctor, enroll, evaluate, export, history, inspect, serve, swap, teach, train
+from flawscope.cli import (
+    archive,
+    demo,
+    doctor,
+    enroll,
+    evaluate,
+    export,
+    history,
+    inspect,
+    prune,
+    serve,
+    swap,
+    teach,
+    train,
+)
 from flawscope.cli.console import say
 from flawscope.errors import FlawscopeError
 
@@ -25,6 +39,8 @@ for command in (
     swap.swap,
     teach.teach,
     history.history,
+    archive.archive,
+    prune.prune,
     export.export,
     train.train,
     doctor.doctor,

@@ -19,6 +19,10 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text), style)
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def say(message: str, style: str = "") -> None:
     Console(stderr=True, soft_wrap=True).print(plain(message, style))
 

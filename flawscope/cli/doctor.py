@@ -1,6 +1,5 @@
 import os
 import platform
-import shutil
 from importlib import metadata
 
 import typer
@@ -58,10 +57,10 @@ def _runtimes() -> None:
 
 
 def _cache() -> list[str]:
-    from flawscope.io import cache
+    from flawscope.io import cache, disks
 
-    existing = next(path for path in (cache.root(), *cache.root().parents) if path.exists())
-    graphs, free_gb = len(list(cache.root().glob("graphs/[!.]*"))), shutil.disk_usage(existing).free / 1e9
+    existing = disks.nearest_existing(cache.root())
+    graphs, free_gb = len(list(cache.root().glob("graphs/[!.]*"))), disks.space(existing)[0] / 1e9
     print(f"\nCache: {cache.root()}, with {graphs} graphs and {free_gb:.0f} GB free")
     if not graphs:
         print("  The first enrolment needs the network, or a filled cache copied from another machine.")

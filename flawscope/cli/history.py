@@ -11,16 +11,12 @@ from flawscope.cli import options
 from flawscope.cli.console import VERDICT_STYLES, say, verdict_row
 
 
-def _moment(meaning: str) -> Any:
-    return typer.Option(parser=datetime.fromisoformat, metavar="TIME", help=meaning)
-
-
 def history(
     recipe: Annotated[str | None, typer.Option(help="Only this recipe, as clients call it.")] = None,
     part_id: Annotated[str | None, typer.Option(help="Only this part.")] = None,
     verdict: Annotated[list[str] | None, typer.Option(help="Only pass, review, reject or error. Repeatable.")] = None,
-    since: Annotated[datetime | None, _moment('As 2027-01-31 or "2027-01-31 06:00", in local time.')] = None,
-    until: Annotated[datetime | None, _moment("Only before this.")] = None,
+    since: Annotated[datetime | None, options.moment('As 2027-01-31 or "2027-01-31 06:00", in local time.')] = None,
+    until: Annotated[datetime | None, options.moment("Only before this.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write the rows to this file, and do not print them.")] = None,
     chart: Annotated[Path | None, typer.Option(help="Draw yield and the places of defects in this PNG.")] = None,
     as_json: options.Json = False,

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -39,6 +40,10 @@ Records = Annotated[
     typer.Option("--records", help="The folder of the log.", show_default="$FLAWSCOPE_RECORDS, or the user's data"),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines instead of a table.")]
+
+
+def moment(meaning: str) -> Any:
+    return typer.Option(parser=datetime.fromisoformat, metavar="TIME", help=meaning)
 
 
 def network_sources(given: list[str] | None) -> dict[str, str]:

@@ -24,6 +24,15 @@ def serve(
     image_budget_gb: Annotated[
         float, typer.Option(min=0, envvar=defaults.IMAGE_BUDGET_VARIABLE, help="For images of parts that did not pass.")
     ] = defaults.IMAGE_BUDGET_GB,
+    warn_free_gb: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            envvar=defaults.WARN_FREE_VARIABLE,
+            help="Warn when the disk of the records or the cache has less free.",
+            show_default="a tenth of it, from 2 to 20",
+        ),
+    ] = None,
     host: Annotated[str, _network("The address for gRPC. Any other needs the next three.")] = "127.0.0.1",
     tls_cert: Annotated[Path | None, _network("The server's certificate, as PEM.")] = None,
     tls_key: Annotated[Path | None, _network("Its private key.")] = None,
@@ -51,9 +60,10 @@ def serve(
         monitor=_host_and_port(monitor) if monitor else None,
         records=records.absolute() if records else usual_folder(),
         image_budget_gb=image_budget_gb,
+        warn_free_gb=warn_free_gb,
         max_queue=max_queue,
     )
-    server.run_server(recipes, choose(runtime, precision, int8_images), chosen, say)
+    server.run_server(recipes, lambda wanted: choose(runtime, wanted, int8_images), precision, chosen, say)
 
 
 def _host_and_port(given: str) -> tuple[str, int]:

@@ -7,6 +7,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 
@@ -14,6 +15,8 @@ import platformdirs
 from filelock import FileLock
 
 from flawscope.io.atomic import flush
+
+RENEW_SECONDS = 60  # A server marks its entries as used this often.
 
 
 def root() -> Path:
@@ -33,16 +36,15 @@ def entry(kind: str, key: str, build: Callable[[Path], object]) -> Path:
 def built(folder: Path, build: Callable[[Path], object]) -> Path:
     """As `entry`, anywhere."""
     key = folder.name
-    if folder.is_dir():
+    if renewed(folder):
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.parent / f".{key}.lock"):
+    with lock(folder.parent, key):
         if folder.is_dir():  # Another process built it while this one waited.
             return folder
         for stale in folder.parent.glob(f".{key}.*partial"):
             shutil.rmtree(stale, ignore_errors=True)
-        # A name of its own, since the child of a builder that was killed may still be writing.
-        partial = folder.parent / f".{key}.{uuid.uuid4().hex}.partial"
+        partial = unfinished(folder.parent, key)
         partial.mkdir()
         try:
             build(partial)
@@ -52,6 +54,22 @@ def built(folder: Path, build: Callable[[Path], object]) -> Path:
         finally:
             shutil.rmtree(partial, ignore_errors=True)
     return folder
+
+
+def renewed(folder: Path) -> bool:
+    """Whether the entry is there. Its time then says that it was used just now, which keeps it from being pruned."""
+    with suppress(OSError):  # The cache may be read-only.
+        os.utime(folder)
+    return folder.is_dir()
+
+
+def lock(parent: Path, key: str) -> FileLock:
+    return FileLock(parent / f".{key}.lock")
+
+
+def unfinished(parent: Path, key: str) -> Path:
+    """A name of its own, since the child of a builder that was killed may still be writing."""
+    return parent / f".{key}.{uuid.uuid4().hex}.partial"
 
 
 @functools.cache

@@ -1,14 +1,16 @@
 """The log of inspections: one SQLite file, and beside it the images of parts that did not pass."""
 
 import json
+import math
 import os
 import shutil
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +42,7 @@ def usual_folder() -> Path:
 
 
 @contextmanager
-def _explained(folder: Path, doing: str) -> Iterator[None]:
+def explained(folder: Path, doing: str) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
@@ -49,7 +51,7 @@ def _explained(folder: Path, doing: str) -> Iterator[None]:
         ) from None
 
 
-def _connect(folder: Path, mode: str) -> sqlite3.Connection:
+def connect(folder: Path, mode: str) -> sqlite3.Connection:
     database = sqlite3.connect(f"{(folder / DATABASE).absolute().as_uri()}?mode={mode}", 10, uri=True)
     database.row_factory = sqlite3.Row
     if (found := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
@@ -57,38 +59,101 @@ def _connect(folder: Path, mode: str) -> sqlite3.Connection:
     return database
 
 
+def create(folder: Path) -> sqlite3.Connection:
+    """Opens the records for writing, and makes them if need be."""
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    database = connect(folder, "rwc")
+    # The first takes effect only in a new file, and lets that shrink when records are archived.
+    database.executescript("PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+    database.executescript(_SCHEMA)
+    return database
+
+
+def checkpoint(database: sqlite3.Connection) -> None:
+    """Brings every row from the write-ahead log into the one file, which can then be copied alone."""
+    database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+
+
+def require_records(folder: Path) -> None:
+    if not (folder / DATABASE).is_file():
+        raise RecordsError(f"{folder} holds no records. Name the folder that `flawscope serve` writes with --records.")
+
+
+def image_name(number: int | None, suffix: str) -> str:
+    return f"{number:09d}{suffix}"
+
+
+def image_file(folder: Path, name: str | None) -> Path | None:
+    return folder / IMAGES / Path(name).name if name else None
+
+
+def name_image(database: sqlite3.Connection, number: int | None, name: str | None, size: int | None) -> None:
+    database.execute("UPDATE inspections SET image = ?, image_bytes = ? WHERE id = ?", (name, size, number))
+
+
+def seconds(moment: datetime) -> float:
+    try:
+        return moment.timestamp()
+    except (ValueError, OverflowError, OSError):  # The system's calendar does not reach the years 1 and 9999.
+        return math.copysign(math.inf, moment.year - 2000)
+
+
 class Log:
     """For one thread. Several processes may write to one folder."""
 
     def __init__(self, folder: Path, image_budget_bytes: float) -> None:
-        self._folder, self._budget = folder, image_budget_bytes
-        with _explained(folder, "written"):
-            folder.mkdir(0o700, parents=True, exist_ok=True)
+        self._folder, self._budget, self._version = folder, image_budget_bytes, metadata.version("flawscope")
+        with explained(folder, "written"):
+            self._database = create(folder)
+        with suppress(OSError):  # Each image that this costs is told of.
             (folder / IMAGES).mkdir(exist_ok=True)
-            self._database = _connect(folder, "rwc")
-            self._database.executescript(f"PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; {_SCHEMA}")
 
     def add(
         self, recipe: str, part_id: str | None, report: Mapping[str, Any], image: bytes = b"", suffix: str = ""
-    ) -> None:
-        """The row is on the disk when this returns. The image is kept if there is room."""
+    ) -> str | None:
+        """The row is on the disk when this returns. If the image could not be kept, it and the row say why."""
         told = [report.get(name) for name in ("revision", "precision", "verdict", "score")]
-        with _explained(self._folder, "written"), self._database:
+        with explained(self._folder, "written"), self._database:
             number = self._database.execute(
                 "INSERT INTO inspections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
-                (time.time(), part_id, recipe, *told, json.dumps(report)),
+                (time.time(), part_id, recipe, *told, json.dumps({**report, "version": self._version})),
             ).lastrowid
-            name = f"{number:09d}{suffix}"
-            if kept := bool(image) and self._make_room(len(image)):
-                self._database.execute(
-                    "UPDATE inspections SET image = ?, image_bytes = ? WHERE id = ?", (name, len(image), number)
-                )
-        if kept:  # After its row, so that a crash never leaves a file that the budget does not count.
-            partial = self._folder / IMAGES / f".{name}"
+            if not (image and self._budget):
+                return None
+            lost = self._reserve(number, name := image_name(number, suffix), len(image))
+        # After its row, so that a crash never leaves a file that the budget does not count.
+        if lost := lost or self._write(name, image):
+            with suppress(sqlite3.Error), self._database:  # The verdict's own row is there, which is what counts.
+                name_image(self._database, number, None, None)
+                noted = "UPDATE inspections SET report = json_set(report, '$.image_lost', ?) WHERE id = ?"
+                self._database.execute(noted, (lost, number))
+        return lost
+
+    def _reserve(self, number: int | None, name: str, size: int) -> str | None:
+        if size > self._budget:
+            return "it is larger than the whole budget. Raise --image-budget-gb."
+        try:
+            if not self._make_room(size):
+                return "the disk is nearly full. Free some of it, as with `flawscope archive`."
+        except OSError as error:
+            return self._unwritable(error)
+        name_image(self._database, number, name, size)
+        return None
+
+    def _write(self, name: str, image: bytes) -> str | None:
+        partial = self._folder / IMAGES / f".{name}"
+        try:
+            partial.parent.mkdir(exist_ok=True)
+            partial.write_bytes(image)
+            partial.rename(partial.with_name(name))
+        except OSError as error:
             with suppress(OSError):
-                partial.write_bytes(image)
-                partial.rename(partial.with_name(name))
-            partial.unlink(missing_ok=True)
+                partial.unlink()
+            return self._unwritable(error)
+        return None
+
+    def _unwritable(self, error: OSError) -> str:
+        return f"{str(self._folder / IMAGES)!a} cannot be written ({error.strerror}). Check that folder and its disk."
 
     def _make_room(self, size: int) -> bool:
         """The oldest images go first. Their rows stay."""
@@ -99,12 +164,13 @@ class Log:
             number, name, freed = self._database.execute(f"SELECT id, image, image_bytes {held} ORDER BY id").fetchone()
             for file in (Path(name).name, f".{Path(name).name}"):
                 (self._folder / IMAGES / file).unlink(missing_ok=True)
-            self._database.execute("UPDATE inspections SET image = NULL, image_bytes = NULL WHERE id = ?", (number,))
+            name_image(self._database, number, None, None)
             used -= freed
         return size <= room
 
     def close(self) -> None:
-        self._database.close()
+        with explained(self._folder, "written"), closing(self._database):
+            checkpoint(self._database)
 
 
 @dataclass(frozen=True)
@@ -118,23 +184,23 @@ class Filter:
 
 def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
     """The oldest first: each one's report, with `time`, `part_id`, the served `recipe` and its kept `image`."""
-    if not (folder / DATABASE).is_file():
-        raise RecordsError(f"{folder} holds no records. Name the folder that `flawscope serve` writes with --records.")
+    require_records(folder)
     tests = {
         "recipe = ?": wanted.recipe,
         "part_id = ?": wanted.part_id,
         "verdict IN (SELECT value FROM json_each(?))": json.dumps(wanted.verdicts) if wanted.verdicts else None,
-        "time >= ?": wanted.since and wanted.since.timestamp(),
-        "time < ?": wanted.until and wanted.until.timestamp(),
+        "time >= ?": wanted.since and seconds(wanted.since),
+        "time < ?": wanted.until and seconds(wanted.until),
     }
     given = {test: value for test, value in tests.items() if value is not None}
-    with _explained(folder, "read"):
-        database = _connect(folder, "ro")
+    with explained(folder, "read"):
+        database = connect(folder, "ro")
         try:
             query = f"SELECT * FROM inspections WHERE {' AND '.join(given) or 1} ORDER BY time"
             for row in database.execute(query, list(given.values())):
-                image = row["image"] and folder / IMAGES / row["image"]
-                yield json.loads(row["report"]) | {
+                image = image_file(folder, row["image"])
+                report = {"version": None} | json.loads(row["report"])
+                yield report | {
                     "time": datetime.fromtimestamp(row["time"]).astimezone().isoformat(timespec="milliseconds"),
                     "part_id": row["part_id"],
                     "recipe": row["recipe"],

@@ -3,8 +3,9 @@
 import json
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,7 @@ from flawscope.io.images import read_pages
 from flawscope.models.networks import Network, max_batch
 from flawscope.monitoring import metrics
 from flawscope.result import failure
-from flawscope.runtimes.engine import Engines
+from flawscope.runtimes.engine import Engines, in_batches
 from flawscope.runtimes.target import Target
 from flawscope.runtimes.triton import TritonEngine
 from flawscope.serving.context import RequestContext
@@ -105,20 +106,46 @@ class StepBackend(ServingBackend):
         calibration = _calibration(self.home.folder / manifest.calibrations[context.recipe])
         image = next((inputs[name].item() for name in ("IMAGE", "ORIGINAL") if name in inputs), b"")
         try:
-            outputs = self.step(inputs, calibration, partial(_engine, manifest))
+            outputs = self.step(inputs, calibration, partial(_engine, manifest, context))
+        except UnavailableError:  # It says nothing of the part.
+            raise
         except Exception as error:
             with suppress(RecordsError):  # The first fault is the one to tell.
                 metrics.note(context, calibration.metadata, failure(error, calibration.metadata.made_by()), image)
             raise
         context.seconds[self.name] = self._last_seconds = time.perf_counter() - start
         if "REPORT" in outputs:
+            context.require_time_left()  # A caller who has left may send the part again, and it would count twice.
             metrics.note(context, calibration.metadata, json.loads(outputs["REPORT"].item()), image)
         outputs = {"CONTEXT": strings(context.model_dump_json().encode()), **outputs}
         return {name: outputs[name] for name in request.requested_output_names()}
+
+    def finalize(self) -> None:
+        metrics.close()
 
 
 _calibration = lru_cache(maxsize=64)(Calibration.load)
 
 
-def _engine(manifest: Manifest, network: Network) -> TritonEngine:
-    return TritonEngine(manifest.engines[network.model_dump_json()], max_batch(network.kind))
+@dataclass(frozen=True)
+class _WithDeadline:
+    """An engine for one request, which ends at its deadline between any two calls, and so between tiles and pages.
+
+    The deadline is all that a step learns of a caller who has left: an ensemble does not cancel a step that has begun.
+    """
+
+    engine: TritonEngine
+    context: RequestContext
+
+    def run(self, inputs: Tensors, outputs: Sequence[str]) -> list[Array]:
+        return in_batches(self._call, inputs, outputs, self.engine.max_batch)
+
+    def _call(self, inputs: Tensors, outputs: Sequence[str]) -> list[Array]:
+        self.context.require_time_left()
+        return self.engine.run(inputs, outputs)
+
+
+def _engine(manifest: Manifest, context: RequestContext, network: Network) -> _WithDeadline:
+    # A CPU is no faster on a batch, and other requests would wait for the whole of it.
+    size = max_batch(network.kind) if manifest.target.on_gpu else 1
+    return _WithDeadline(TritonEngine(manifest.engines[network.model_dump_json()], size), context)

@@ -68,7 +68,7 @@ def _engine(kind: str) -> Any:
 def _step(name: str) -> Any:
     """Steps take no batches, but only the dynamic batcher has a bounded queue."""
     queue = {"dynamic_batching": {"default_queue_policy": {"max_queue_size": defaults.MAX_QUEUE}}}
-    return _in_python(name, contract.STEPS[name], **({} if name == contract.ADMIT else queue))
+    return _in_python(name, contract.STEPS[name], **({} if name in (contract.ADMIT, contract.WATCHDOG) else queue))
 
 
 def _ensemble(name: str) -> Any:

@@ -12,7 +12,7 @@ PART_ID = Tensor("PART_ID", "bytes", (1,), optional=True)
 CONTEXT = Tensor("CONTEXT", "bytes", (1,))  # as JSON
 ORIGINAL = Tensor("ORIGINAL", "bytes", (1,))  # IMAGE again, for the records; empty if the part is clean
 MAX_PART_ID = 256  # bytes
-ADMIT = "admit"
+ADMIT, WATCHDOG = "admit", "watchdog"
 
 PUBLIC = Signature(
     inputs=(RECIPE, IMAGE, PART_ID),
@@ -32,10 +32,13 @@ STEPS = {
     "zoom": Signature((CONTEXT, FINDINGS), (CONTEXT, FINDINGS)),
     "bppc": Signature((CONTEXT, FINDINGS), (CONTEXT, FINDINGS)),
     "outline": Signature((CONTEXT, FINDINGS, ORIGINAL), PUBLIC.outputs),
+    # In no ensemble: the step that logs a verdict calls it, with JSON.
+    WATCHDOG: Signature((Tensor("SCORED", "bytes", (1,)),), (Tensor("DRIFT", "float32", (1,)),)),
 }
 # A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
+# Every step that sees pixels has a second instance, so that one huge frame cannot hold it.
 # A second encoder fills the gaps in which the first one's threads wait for each other.
-INSTANCES = {"dinov2_encoder": 2, "detect": 3, "zoom": 2, "bppc": 2}
+INSTANCES = {"dinov2_encoder": 2, "detect": 3, "zoom": 2, "bppc": 2, "outline": 2}
 
 ENSEMBLES = {
     "inspect": (ADMIT, "detect", "zoom", "bppc", "outline"),

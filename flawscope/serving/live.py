@@ -3,8 +3,9 @@
 import shutil
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -37,14 +38,15 @@ class LiveServer:
     def serving(self) -> str:
         return f"Serving {', '.join(self.manifest.calibrations)} on {self.manifest.target}"
 
-    def swap(self, precision: str) -> str:
+    def swap(self, precision: str, keep: Callable[[str], None] = lambda _: None) -> str:
+        """`keep` is called when all is ready. If it fails, nothing changes."""
         with self._lock:
             old = self.manifest
             target = replace(choose(old.target.runtime, precision), int8_images=old.target.int8_images)
             new = preparing.prepare(self._recipes, target)
             if lost := sorted(old.calibrations.keys() - new.calibrations.keys()):
                 raise ServerError(f'Recipe "{lost[0]}" would be lost: {new.broken.get(lost[0], "its file is gone.")}')
-            self._change_to(new)
+            self._change_to(new, partial(keep, precision))
             return f"{self.serving()}."
 
     def reload(self) -> list[str]:
@@ -63,12 +65,13 @@ class LiveServer:
             f'Serving "{name}", revision {Calibration.load(at).metadata.revision}.' for name, at in changed.items()
         ]
 
-    def _change_to(self, new: Manifest) -> None:
+    def _change_to(self, new: Manifest, when_ready: Callable[[], None] = lambda: None) -> None:
         before = set(self._home.models.iterdir())
         try:
             repository.add_engines(new, self._home, self._backend)
             self._await(set(new.engines.values()))
             self.warm_up(new, set(self.manifest.calibrations.values()))
+            when_ready()
         except BaseException:
             for folder in set(self._home.models.iterdir()) - before:
                 self._remove(folder)

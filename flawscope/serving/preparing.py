@@ -12,6 +12,7 @@ from pathlib import Path
 from flawscope.calibration import fit
 from flawscope.calibration.artifact import Calibration
 from flawscope.errors import EngineError, FlawscopeError, ServerError
+from flawscope.io import cache
 from flawscope.io.images import printable
 from flawscope.models.networks import Network
 from flawscope.recipes.file import Recipe
@@ -67,6 +68,17 @@ def engines_for(networks: Iterable[Network], target: Target) -> dict[str, str]:
     return names
 
 
+def renew(manifest: Manifest) -> None:
+    """Marks its cache entries as used. Triton reads them again whenever it restarts."""
+    target = manifest.target
+    for folder in manifest.calibrations.values():
+        cache.renewed(folder)
+    for network in map(Network.model_validate_json, manifest.engines):
+        target.graph_file(network)
+    if target.int8_images:
+        cache.renewed(cache.root() / "int8-images" / target.int8_images)
+
+
 def _engines_of(folder: Path, target: Target) -> dict[str, str]:
     return engines_for(Calibration.load(folder).metadata.preset.inspecting(), target)
 
@@ -74,7 +86,7 @@ def _engines_of(folder: Path, target: Target) -> dict[str, str]:
 def _calibrated(path: Path, target: Target) -> Path:
     """By a child process, whose memory the server then gets back."""
     folder = fit.place_of(Recipe.load(path), target)
-    if folder.is_dir():
+    if cache.renewed(folder):
         return folder
     command = ending_with_parent(sys.executable, "-P", "-m", __spec__.name, path.absolute(), json.dumps(asdict(target)))
     child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)

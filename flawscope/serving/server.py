@@ -15,12 +15,14 @@ from tritonclient.utils import InferenceServerException
 
 from flawscope import defaults
 from flawscope.errors import FlawscopeError, ServerError
+from flawscope.io import cache
 from flawscope.monitoring import records
 from flawscope.runtimes.target import Target
 from flawscope.serving import control, gateway, installation, preparing, repository, supervisor
 from flawscope.serving.live import LiveServer
 from flawscope.serving.manifest import Home
 from flawscope.serving.supervisor import LOOPBACK, Ports
+from flawscope.serving.swaps import KeptSwap
 
 Say = Callable[[str], None]
 
@@ -33,13 +35,23 @@ class Options:
     monitor: tuple[str, int] | None
     records: Path
     image_budget_gb: float
+    warn_free_gb: float | None
     max_queue: int
 
 
-def run_server(recipes: Path, target: Target, options: Options, say: Say) -> None:
-    """Serve until SIGINT or SIGTERM."""
+def run_server(
+    recipes: Path, target_for: Callable[[str | None], Target], precision: str | None, options: Options, say: Say
+) -> None:
+    """Serve until SIGINT or SIGTERM. With no `precision`, it is that of the last swap."""
     _require_usable(options)
     records.Log(options.records, 0).close()
+    swapped = KeptSwap(options.records, recipes, options.ports.grpc)
+    kept = None if precision else swapped.precision()
+    if kept:
+        say(f"The precision is {kept}, from the last `flawscope swap`. Give --precision for another.")
+    target = target_for(precision or kept)
+    if options.warn_free_gb is not None:
+        os.environ[defaults.WARN_FREE_VARIABLE] = str(options.warn_free_gb)
     os.environ[defaults.RECORDS_VARIABLE] = str(options.records)
     os.environ[defaults.IMAGE_BUDGET_VARIABLE] = str(options.image_budget_gb)
     seen, manifest = preparing.stamps(recipes), preparing.prepare(recipes, target)
@@ -47,7 +59,9 @@ def run_server(recipes: Path, target: Target, options: Options, say: Say) -> Non
         say(f'Not serving "{name}": {cause}')
     native = repository.NATIVE_BACKENDS.get(target.runtime, "")
     backend = native if native and (installation.find_triton() / "backends" / native).is_dir() else repository.PYTHON
+    swapped.keep(kept)
     with ExitStack() as held:
+        held.callback(lambda: records.Log(options.records, 0).close())  # for the backends that were killed
         home = Home(Path(held.enter_context(tempfile.TemporaryDirectory(prefix="flawscope-"))))
         repository.write(manifest, home, backend, options.max_queue)
         ports = replace(options.ports, private=home.folder if options.lock else None)
@@ -63,10 +77,11 @@ def run_server(recipes: Path, target: Target, options: Options, say: Say) -> Non
             held.enter_context(gateway.monitor(*options.monitor, ports, ready))
 
         def swap(precision: str) -> str:
-            say(told := live.swap(precision))
+            say(told := live.swap(precision, swapped.keep))
             return told
 
         chores = [partial(control.answer_swaps, listener, swap), partial(_follow, live, recipes, seen, say)]
+        chores.append(partial(_renew, live))
 
         def announce() -> None:
             try:
@@ -102,6 +117,13 @@ def _follow(live: LiveServer, recipes: Path, served: preparing.Stamps, say: Say)
             pause = min(4 * pause, 300)
         with suppress(InferenceServerException):
             live.drain()
+
+
+def _renew(live: LiveServer) -> None:
+    while True:
+        time.sleep(cache.RENEW_SECONDS)
+        with suppress(FlawscopeError, OSError):
+            preparing.renew(live.manifest)
 
 
 def _require_usable(options: Options) -> None:

@@ -2,9 +2,13 @@
 
 import asyncio
 import itertools
+import json
+import os
 import re
 import shutil
 import socket
+import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +20,7 @@ import numpy as np
 import psutil
 import pytest
 import tritonclient.grpc
-from helpers import assert_same, eventually, fetch, free_ports, json_lines, plate, run, serving, write
+from helpers import BIN, assert_same, eventually, free_ports, json_lines, metric, pages, plate, run, serving, write
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
@@ -24,6 +28,7 @@ import flawscope
 import flawscope_client
 from flawscope.generated import specimen
 from flawscope.io.images import encode_png
+from flawscope.monitoring import records
 from flawscope_client import AsyncClient, Client
 
 
@@ -45,6 +50,11 @@ def recipes(recipe_file, tmp_path_factory):
 def server(recipes):
     with serving(recipes) as running:
         yield running
+
+
+@pytest.fixture(autouse=True)
+def _journals_apart(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 
 @pytest.fixture
@@ -85,11 +95,11 @@ def test_the_client_has_the_fields_of_the_library():
         (b"", "plate", flawscope_client.ImageError, "^The image is empty"),
         (encode_png(plate(50))[:900], "plate", flawscope_client.ImageError, "truncated"),
         (plate(50)[:100], "plate", flawscope_client.ImageError, "enrolled on 480×360"),
-        (plate(50) / 255, "plate", flawscope_client.ImageError, "float64"),
+        (plate(50).astype(np.int64), "plate", flawscope_client.ImageError, "int64"),
         (plate(50), "../plate", flawscope_client.UnknownRecipeError, "This server has: Leiterplatte ü, plate"),
         (plate(50), "broken", flawscope_client.UnknownRecipeError, "is not a recipe"),
     ],
-    ids=["empty", "truncated", "shape", "float", "unknown", "broken"],
+    ids=["empty", "truncated", "shape", "int64", "unknown", "broken"],
 )
 def test_a_bad_request_raises_a_typed_error_and_the_next_one_works(client, image, name, kind, cause):
     with pytest.raises(kind, match=cause):
@@ -117,7 +127,9 @@ def test_a_silent_server_times_out_and_an_absent_one_is_unavailable():
 
 def test_the_client_command_prints_what_inspect_prints(server, recipe_file, tmp_path):
     images = [write(tmp_path / f"{i}.png", plate(50, spot=bool(i))) for i in range(2)]
-    served = run(server.address, "plate", *images, tmp_path / "gone.png", "--json", program="flawscope-client")
+    (tmp_path / "notes.txt").touch()
+    served = run(server.address, "plate", tmp_path, tmp_path / "gone.png", "--json", program="flawscope-client")
+    assert "Skipped 1 file" in served.stderr
     *lines, missing = json_lines(served)
     embedded = json_lines(run("inspect", recipe_file, *images, "--json"))
     assert [(line.keys(), line["verdict"]) for line in lines] == [(line.keys(), line["verdict"]) for line in embedded]
@@ -167,13 +179,6 @@ def test_each_answer_has_a_record_and_a_part_that_did_not_pass_has_its_image(cli
         assert line.items() >= result.summary().items()
     assert [(line["part_id"], line["verdict"]) for line in (good, dark)] == [("=good", "pass"), ("dark", "error")]
     assert good["image"] is None and [Path(line["image"]).read_bytes() for line in (bad, dark)] == [*sent.values()][1:]
-
-
-def metric(server, name, **labels):
-    lines = [
-        line for line in fetch(server.ports[2], "/metrics")[1].splitlines() if line.startswith(f"flawscope_{name}{{")
-    ]
-    return sum(float(line.split()[-1]) for line in lines if all(f'{k}="{v}"' in line for k, v in labels.items()))
 
 
 def test_metrics_count_verdicts_and_show_when_scores_drift(client, server):
@@ -236,13 +241,69 @@ def test_a_watched_file_is_sent_only_once_it_is_whole(client, tmp_path):
         done = pool.submit(lambda: seen.extend(itertools.islice(watching, 3)))
         time.sleep(1.5)
         (tmp_path / "remote.png").write_bytes(whole)
-        eventually(lambda: seen)
         held.seek(0)
         held.truncate(held.write(whole))
         held.close()
         done.result(60)
     told = {path.name: getattr(outcome, "verdict", type(outcome)) for path, outcome in seen}
     assert told == {"remote.png": "reject", "open.png": "reject", "cut.png": flawscope_client.ImageError}
+
+
+def watched(client, folder, count, **options):
+    """Each outcome's file and verdict. The thread lets a watcher that is stuck fail the test."""
+    watching, seen = flawscope_client.watch(client, folder, "plate", settle=0.1, **options), []
+    threading.Thread(target=lambda: seen.extend(itertools.islice(watching, count)), daemon=True).start()
+    eventually(lambda: len(seen) == count)
+    return [(str(path.relative_to(folder)), getattr(outcome, "verdict", type(outcome))) for path, outcome in seen]
+
+
+def test_a_watched_file_that_times_out_gets_one_error_and_blocks_no_other(server, tmp_path):
+    (tmp_path / "1.tif").write_bytes(pages(250))
+    write(tmp_path / "2.png", plate(50))
+    with Client(server.address, timeout=1.5) as impatient:
+        assert watched(impatient, tmp_path, 2) == [("1.tif", flawscope_client.TimedOutError), ("2.png", "pass")]
+
+
+def test_watched_files_get_their_results_in_order(client, tmp_path):
+    whole, error = encode_png(plate(50)), flawscope_client.ImageError
+    for name, data in {"8.png": encode_png(0 * plate(0)), "9.png": whole[:999], "10": whole}.items():
+        (tmp_path / name).write_bytes(data)
+        os.utime(tmp_path / name, (1e9, 1e9))
+    assert watched(client, tmp_path, 3, patience=1) == [("8.png", error), ("9.png", error), ("10", "pass")]
+    # A black frame is whole, and nothing waits for more of it.
+    assert watched(client, tmp_path, 1, patience=600, resume=False) == [("8.png", error)]
+
+
+def test_a_restarted_watcher_counts_no_part_twice_and_moves_those_that_are_done(client, server, tmp_path):
+    write(tmp_path / "first of all.png", plate(50))
+    assert watched(client, tmp_path, 1) == [("first of all.png", "pass")]
+    write(tmp_path / "tray/second.png", plate(50, spot=True))
+    command = [BIN / "flawscope-client", server.address, "plate", "--watch", tmp_path, "--move-to", tmp_path / "done"]
+    with subprocess.Popen([*command, "--json"], stdout=subprocess.PIPE) as watcher:
+        try:
+            lines = [json.loads(watcher.stdout.readline())]
+            write(tmp_path / "tray/second.png", plate(51, spot=True))
+            lines.append(json.loads(watcher.stdout.readline()))
+        finally:
+            watcher.kill()
+    kept = [tmp_path / "done/pass/first of all.png", *(Path(line["image"]) for line in lines)]
+    assert kept[1] == tmp_path / "done/reject/tray/second.png" and sorted(tmp_path.rglob("*.png")) == sorted(kept)
+    assert len(list(records.read(records.usual_folder(), records.Filter(part_id="first of all")))) == 1
+
+
+def test_no_huge_frame_can_hold_a_step_or_an_engine_to_itself(client, server):
+    """benchmarks/endurance.py measures the delay."""
+    triton = tritonclient.grpc.InferenceServerClient(server.address)
+    for step in ("detect", "zoom", "bppc", "outline"):
+        assert triton.get_model_config(step).config.instance_group[0].count > 1
+
+    def tiles_and_calls():
+        encoders = [each for each in triton.get_inference_statistics().model_stats if "dinov2" in each.name]
+        return np.sum([(each.inference_count, each.execution_count) for each in encoders], axis=0)
+
+    before, result = tiles_and_calls(), client.inspect(board(9), "Leiterplatte ü")
+    tiles, calls = tiles_and_calls() - before
+    assert tiles > 1 and (calls == tiles or result.runtime in ("cuda", "tensorrt"))
 
 
 def test_every_frame_of_a_video_is_inspected(server, tmp_path):
@@ -252,4 +313,7 @@ def test_every_frame_of_a_video_is_inspected(server, tmp_path):
     video.release()
     done = run(server.address, "plate", "--stream", tmp_path / "line.avi", "--json", program="flawscope-client")
     assert [line["verdict"] for line in json_lines(done)] == ["pass", "pass", "reject", "pass"]
+    (tmp_path / "cut.avi").write_bytes((whole := (tmp_path / "line.avi").read_bytes())[: int(0.94 * len(whole))])
+    done = run(server.address, "plate", "--stream", tmp_path / "cut.avi", program="flawscope-client")
+    assert done.returncode == 2 and "after 3 frames, as it is cut short" in done.stderr
     assert run(server.address, "plate", "--stream", tmp_path / "gone.avi", program="flawscope-client").returncode == 2

@@ -4,11 +4,13 @@ import itertools
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
-from helpers import plate, run, serving
+from helpers import eventually, plate, port_options, run, serving
 
 import flawscope
+from flawscope.serving.swaps import KeptSwap
 from flawscope_client import Client
 
 PRECISIONS = ("fp32", "fp16", "int8")
@@ -82,3 +84,24 @@ def test_a_failed_swap_changes_nothing(server, folder, tmp_path):
 def test_with_no_such_server_it_says_so():
     told = run("swap", "int8", "--grpc-port", 1)
     assert told.returncode == 2 and "runs no `flawscope serve` on port 1" in told.stderr
+
+
+def test_a_restart_keeps_the_swapped_precision_unless_one_is_given(server, folder):
+    eventually(lambda: swap(server, "fp16").returncode == 0)  # once it has seen the recipes as they are now
+    server.terminate()
+    server.wait(30)
+    with serving(folder) as again, Client(again.address) as client:
+        assert client.inspect(IMAGES[0], "plate").precision == "fp16"
+    assert "has no 'int4'" in run("serve", folder, "--precision", "int4", *port_options(again.ports)).stderr
+
+
+def test_servers_that_share_their_records_keep_their_own_precisions(tmp_path):
+    first, second, other = (KeptSwap(tmp_path, Path(name), port) for name, port in (("a", 1), ("a", 2), ("b", 1)))
+    second.keep(None)
+    first.keep("fp32")
+    assert [each.precision() for each in (first, second, other)] == ["fp32", None, None]
+    first.file.write_text("{")
+    with pytest.raises(flawscope.ServerError, match="Give --precision"):
+        first.precision()
+    first.keep(None)
+    assert first.precision() is None
