@@ -2,7 +2,10 @@
 
 import io
 import itertools
+import os
 import struct
+import subprocess
+import sys
 
 import cv2
 import imagecodecs
@@ -107,11 +110,12 @@ def test_every_layout_and_compression_of_every_depth_gives_its_samples(dtype, ph
 def test_every_photometric_in_every_orientation_looks_as_it_does_to_pillow(photometric, orientation):
     samples = noise("u1", {"rgb": 3, "separated": 4}.get(photometric, 1))
     palette = {"colormap": np.random.default_rng(1).integers(256, size=(3, 256), dtype="u2") * 257}
-    options = {"orientation": orientation, "compression": "lzw", **(palette if photometric == "palette" else {})}
-    expected = pillows(written(samples, photometric, **options))
+    options = {"orientation": orientation, **(palette if photometric == "palette" else {})}
+    expected = pillows(written(samples, photometric, compression="lzw", **options))
     assert expected.shape[0] == (HEIGHT if orientation < 5 else WIDTH)
-    for layout in LAYOUTS:
-        assert_near(ours(written(samples, photometric, **layout, **options)), expected)
+    for form, codec in itertools.product(LAYOUTS, ("lzw", "zstd")):
+        layout = form | {"compression": codec}
+        assert_near(ours(written(samples, photometric, **layout, **options)), expected, photometric == "separated")
         if photometric != "palette":
             assert_near(ours(written(samples * np.uint16(257), photometric, **layout, **options)) >> 8, expected, 1)
 
@@ -120,7 +124,7 @@ def test_every_photometric_in_every_orientation_looks_as_it_does_to_pillow(photo
 @pytest.mark.parametrize(
     ("mode", "compression", "levels"),
     [
-        *(("1", name, 0) for name in ("raw", "packbits", "tiff_ccitt", "group3", "group4")),
+        *(("1", name, 0) for name in ("raw", "packbits", "tiff_lzw", "tiff_ccitt", "group3", "group4")),
         *((mode, "jpeg", 8) for mode in ("L", "RGB", "YCbCr", "CMYK", "RGBA")),
         *((mode, name, 2) for mode in ("YCbCr", "PA", "LA") for name in ("raw", "zstd")),
     ],
@@ -135,10 +139,12 @@ def test_what_pillow_writes_is_read_as_it_was_drawn(mode, compression, levels, o
 
 @pytest.mark.parametrize("bits", [1, 2, 4, 10, 12, 14])
 @pytest.mark.parametrize("channels", [1, 3])
-def test_packed_samples_fill_the_range_of_8_or_16_bits(bits, channels):
+@pytest.mark.parametrize(("compression", "pack"), [(1, bytes), (5, imagecodecs.lzw_encode)])
+def test_packed_samples_fill_the_range_of_8_or_16_bits(bits, channels, compression, pack):
     samples = noise("u2", channels, 2**bits - 1)
     rows = (samples[..., None] >> np.arange(bits)[::-1] & 1).reshape(HEIGHT, -1)
-    data = by_hand(np.packbits(rows, axis=1).tobytes(), t258=bits, t262=1 if channels == 1 else 2, t277=channels)
+    body = pack(np.packbits(rows, axis=1).tobytes())
+    data = by_hand(body, t258=bits, t259=compression, t262=1 if channels == 1 else 2, t277=channels)
     if bits > 8:
         assert_near(ours(data), samples << 16 - bits)
         assert_near(ours(data), opencvs(data))
@@ -226,6 +232,15 @@ def raw_with_a_preview():
 def test_what_cannot_be_read_whole_is_refused_by_its_own_cause(data, cause):
     with pytest.raises(ImageError, match=cause):
         read_pages(data, "it")
+
+
+def test_a_damaged_lzw_strip_is_an_error_and_no_crash():
+    codes = "".join(f"{code:09b}" for code in (256, 400, 66, 67, 68, 69, 70, 257))  # 400 is not yet in the table.
+    data = by_hand(int(codes, 2).to_bytes(9), t258=8, t259=5, t262=1)
+    program = "import sys; from flawscope.io.images import read_pages; read_pages(sys.stdin.buffer.read(), 'it')"
+    dirty_heap = os.environ | {"MALLOC_PERTURB_": "165"}
+    done = subprocess.run([sys.executable, "-c", program], input=data, env=dirty_heap, capture_output=True)
+    assert done.returncode == 1 and b"it is truncated or damaged" in done.stderr
 
 
 WHOLE = [

@@ -68,7 +68,8 @@ def _picture(data: bytes, name: str) -> Array:
         if header.format in ("PNG", "WEBP") and getattr(header, "is_animated", False):
             raise ImageError(f"{name} is an animation. Save its frames as files, or as the pages of a TIFF.")
         # OpenCV alone keeps 16-bit colour, but does not turn a WebP upright or know these kinds of JPEG 2000.
-        if header.format == "WEBP" or (header.format == "JPEG2000" and header.mode in ("CMYK", "LA")):
+        turned_webp = header.format == "WEBP" and "exif" in header.info
+        if turned_webp or (header.format == "JPEG2000" and header.mode in ("CMYK", "LA")):
             return np.asarray(PIL.ImageOps.exif_transpose(header).convert("RGB"))
         # A raw PGM or PPM names its white, which is 15 for four bits.
         codec, _, _, details = header.tile[0]

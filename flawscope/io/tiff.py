@@ -1,4 +1,8 @@
-"""TIFF. tifffile gives a page's samples, and the page's tags say what they mean."""
+"""TIFF. tifffile or libtiff gives a page's samples, and the page's tags say what they mean.
+
+tifffile's LZW decoder (imagecodecs 2026.1) can crash the process on a damaged strip. So libtiff gets every LZW page
+that it can read, which leaves only 16-bit CMYK and packed samples other than 1, 2 or 4 bits of one channel.
+"""
 
 import io
 import logging
@@ -106,12 +110,17 @@ def _require_known(page: Any, name: str) -> None:
 
 def _decoded(page: Any, data: bytes) -> Iterator[Array]:
     transposed, down, across = _UPRIGHT.get(page.tags.valueof(_ORIENTATION), (0, 1, 1))
-    if page.photometric in _LIBTIFFS_COLOURS or page.compression in _LIBTIFFS_CODECS:
+    lzw, cmyk = page.compression == COMPRESSION.LZW and page.imagedepth == 1, page.photometric == PHOTOMETRIC.SEPARATED
+    renderable = page.bitspersample == 8 if cmyk else page.bitspersample in (1, 2, 4) and page.samplesperpixel == 1
+    if page.photometric in _LIBTIFFS_COLOURS or page.compression in _LIBTIFFS_CODECS or (lzw and renderable):
         rgba = imagecodecs.tiff_decode(data, page.index, asrgb=True)
         # libtiff mirrors the page by its orientation, but never turns it. This is the page as stored again.
-        slices = [rgba[::down, ::across, : _CHANNELS[page.photometric]]]
+        grey = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
+        slices = [rgba[::down, ::across, : 1 if grey else 3]]
     else:
-        planes = page.asarray(squeeze=False, maxworkers=1)  # [planes, depth, height, width, interleaved samples]
+        by_libtiff = lzw and not cmyk and page.bitspersample in (8, 16, 32, 64)
+        stored = imagecodecs.tiff_decode(data, page.index) if by_libtiff else page.asarray(maxworkers=1)
+        planes = stored.reshape(page.shaped)  # [planes, depth, height, width, interleaved samples]
         slices = [_colours(x, page) for x in (planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1))]
     for pixels in slices:
         yield (pixels.swapaxes(0, 1) if transposed else pixels)[::down, ::across]

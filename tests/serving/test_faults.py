@@ -76,7 +76,7 @@ def test_a_request_whose_caller_has_left_ends_between_its_pages(server, folder):
 
     def tiles_and_ended():
         models = {each.name: each for each in triton.get_inference_statistics().model_stats}
-        ended = models["detect"].inference_stats
+        ended = models["inspect"].inference_stats
         tiles = sum(each.inference_count for name, each in models.items() if name.startswith("dinov2"))
         return tiles, ended.success.count + ended.fail.count
 
