@@ -39,10 +39,13 @@ def test_colours_come_back_in_rgb_order():
         *(("JPEG", "RGB"), ("JPEG", "CMYK"), ("WEBP", "RGBA"), ("BMP", "P"), ("BMP", "RGBA"), ("PPM", "1")),
     ],
 )
-def test_other_formats_are_upright_and_undarkened_as_in_pillow(kind, mode):
+@pytest.mark.parametrize("tagged", [False, True])
+def test_other_formats_are_upright_and_undarkened_as_in_pillow(kind, mode, tagged):
     image, turned = Image.fromarray(np.random.default_rng(0).integers(256, size=(20, 30, 4), dtype="u1")), Image.Exif()
     turned[274] = 6
-    data = encoded((image.convert("RGB") if mode == "P" else image).convert(mode), kind, exif=turned)
+    data = encoded(
+        (image.convert("RGB") if mode == "P" else image).convert(mode), kind, **{"exif": turned} if tagged else {}
+    )
     expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))).convert("RGB"), int)
     assert np.abs(np.atleast_3d(read_pages(data, "it")[0]) - expected).max() <= 1
 

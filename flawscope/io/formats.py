@@ -72,8 +72,8 @@ def _picture(data: bytes, name: str) -> Array:
         if turned_webp or (header.format == "JPEG2000" and header.mode in ("CMYK", "LA")):
             return np.asarray(PIL.ImageOps.exif_transpose(header).convert("RGB"))
         # A raw PGM or PPM names its white, which is 15 for four bits.
-        codec, _, _, details = header.tile[0]
-        white = details[-1] if codec == "ppm" and isinstance(details, tuple) else 255
+        whites = (args[-1] for codec, _, _, args in header.tile if codec == "ppm" and isinstance(args, tuple))
+        white = next(whites, 255)
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
     if pixels is None:
         raise EOFError("OpenCV could not decode it.")
