@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+# The tests that start no server and train nothing.
+QUICK := tests/stages tests/checks tests/calibration tests/evaluation/test_datasets.py tests/evaluation/test_metrics.py \
+	$(addprefix tests/test_,common.py descriptions.py images.py imports.py inspector.py recipe.py store.py tiff.py)
+
+.PHONY: demo test check lint
 
 demo: .venv/installed
 	$(BIN)/flawscope demo demo
@@ -9,6 +13,9 @@ demo: .venv/installed
 test: lint
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+check: lint
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK)
 
 lint: .venv/installed
 	$(BIN)/ruff check

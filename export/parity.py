@@ -16,10 +16,11 @@ from flawscope.inference import pipeline
 from flawscope.io.images import encode_png
 from flawscope.models.networks import Network
 from flawscope.progress import track
-from flawscope.recipes.file import Recipe, Reference
+from flawscope.recipes.recipe import Recipe, Reference
 from flawscope.result import Result
 from flawscope.runtimes import int8_images
 from flawscope.runtimes.engine import Engine, Engines
+from flawscope.runtimes.table import RUNTIMES
 from flawscope.runtimes.target import Target
 from flawscope.stages import augmentations
 
@@ -101,7 +102,7 @@ def _accuracy(results: Sequence[Result], truths: Sequence[Array]) -> Array:
 
 def measure(blank: Recipe, target: Target) -> list[Parity]:
     """`blank` names the preset and its networks. Each engine is tried alone among FP32 ones, and then all at once."""
-    wide = Target("cuda" if target.runtime == "cuda" else "onnxruntime" if target.on_gpu else target.runtime, "fp32")
+    wide = Target(RUNTIMES[target.runtime].reference, "fp32")
     found: dict[tuple[str, str], Comparison] = {}
     for good, tests in _cases(target):
         references = tuple(Reference(f"{i}.png", encode_png(image)) for i, image in enumerate(good))
@@ -111,7 +112,7 @@ def measure(blank: Recipe, target: Target) -> list[Parity]:
         guide = None
         if guiding := fit.guide_of(preset, target):
             usual = ours if guiding == target else _remembering(guiding)
-            guide = fit.Guide(usual, fit.derive(recipe, preset, guiding, usual).metadata.thresholds)
+            guide = fit.derive(recipe, preset, guiding, usual)
         known = fit.derive(recipe, preset, wide, theirs, guide)
         expected = [pipeline.inspect([image], "A check image", known, theirs) for image in track(images, "FP32")]
         networks = [

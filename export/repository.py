@@ -13,8 +13,9 @@ from flawscope.io.exchange import replacing_entries
 from flawscope.models import presets
 from flawscope.models.networks import Network
 from flawscope.recipes import enrolment
-from flawscope.recipes.file import Recipe
+from flawscope.recipes.recipe import Recipe
 from flawscope.runtimes.graphs import graph_card
+from flawscope.runtimes.table import RUNTIMES
 from flawscope.runtimes.target import Target
 from flawscope.serving import preparing, repository
 from flawscope.serving.manifest import Home, Manifest
@@ -34,10 +35,10 @@ class Exported:
 def export(
     preset: str, sources: Mapping[str, str], target: Target, recipes: Path | None, out: Path, backend: str | None
 ) -> Exported:
-    native = repository.NATIVE_BACKENDS.get(target.runtime)
+    native = RUNTIMES[target.runtime].triton_backend
     backend = backend or native or repository.PYTHON
     if backend not in (repository.PYTHON, native):
-        runtimes = [runtime for runtime, name in repository.NATIVE_BACKENDS.items() if name == backend]
+        runtimes = [runtime for runtime, each in RUNTIMES.items() if each.triton_backend == backend]
         remedy = f"Add --runtime {' or '.join(runtimes)}." if runtimes else "Choose tensorrt, onnxruntime or python."
         raise ServerError(f"The backend {backend!r} cannot serve engines of {target.runtime}. {remedy}")
     if out.exists() and not (out / REPORT_FILE).exists() and (out.is_file() or any(out.iterdir())):

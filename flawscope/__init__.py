@@ -18,7 +18,8 @@ if TYPE_CHECKING:
     from flawscope.evaluation.protocol import evaluate
     from flawscope.inspector import Inspector
     from flawscope.recipes.enrolment import enroll
-    from flawscope.recipes.file import Recipe
+    from flawscope.recipes.recipe import Recipe
+    from flawscope.recipes.rulings import overrule
     from flawscope.recipes.teaching import teach
     from flawscope.result import Defect, Result
 
@@ -37,6 +38,7 @@ __all__ = [
     "ServerError",
     "enroll",
     "evaluate",
+    "overrule",
     "teach",
 ]
 
@@ -44,10 +46,11 @@ __all__ = [
 _HOMES = {
     "Defect": "result",
     "Inspector": "inspector",
-    "Recipe": "recipes.file",
+    "Recipe": "recipes.recipe",
     "Result": "result",
     "enroll": "recipes.enrolment",
     "evaluate": "evaluation.protocol",
+    "overrule": "recipes.rulings",
     "teach": "recipes.teaching",
 }
 

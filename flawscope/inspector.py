@@ -10,7 +10,7 @@ from flawscope.inference import pipeline
 from flawscope.inference.experts import CALLABLE, CallableEngine, Expert
 from flawscope.io.images import Image, name_of, read_pages
 from flawscope.models.presets import Zoom
-from flawscope.recipes.file import Recipe
+from flawscope.recipes.recipe import Recipe
 from flawscope.result import Result
 from flawscope.runtimes.target import choose
 

@@ -16,7 +16,8 @@ class Defect:
     length: float  # the long side of the smallest turned rectangle around it
     centre: tuple[float, float]  # x, y
     score: float
-    kind: str | None = None
+    kind: str | None = None  # from the surface check, only a guess
+    check: str = "surface"  # which one found it
     box_mm: tuple[float, ...] | None = None
     area_mm2: float | None = None
     length_mm: float | None = None
@@ -31,6 +32,7 @@ class Page:
     verdict: Verdict
     score: float
     defects: tuple[Defect, ...]
+    reasons: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,8 @@ class Result:
 
     verdict: Verdict
     score: float  # graded, never clipped; 1.0 is the reject threshold
+    reasons: tuple[str, ...]  # the checks that did not pass, worst first
+    check_scores: dict[str, float]  # of each check that is on. `score` is the highest.
     defects: tuple[Defect, ...]  # worst first
     mask: Array = field(repr=False)  # bool [height, width]
     anomaly_map: Array = field(repr=False)  # float32 on the scale of `score`, edge to edge at its own resolution
@@ -61,4 +65,11 @@ class Result:
 
 def failure(error: Exception, made_by: Mapping[str, str]) -> dict[str, Any]:
     """What stands in a summary's place for an image that could not be inspected."""
-    return {"verdict": "error", "score": None, "defects": [], "error": str(error) or repr(error), **made_by}
+    return {
+        "verdict": "error",
+        "score": None,
+        "reasons": [],
+        "defects": [],
+        "error": str(error) or repr(error),
+        **made_by,
+    }

@@ -14,6 +14,7 @@ import cv2
 import numpy as np
 import pytest
 
+from flawscope import ImageError
 from flawscope.io.images import encode_png
 from flawscope_client import Client
 
@@ -21,19 +22,30 @@ BIN = Path(sys.executable).parent
 SPOT_XY, SPOT_RADIUS = (330, 150), 14
 
 
-def plate(serial, *, spot=False):
+def plate(serial, *, spot=False, grain=60, hole=True):
     """A grey 480×360 cast plate with a hole and a slot. Its grain differs with `serial`; `spot` adds a round stain."""
     rng = np.random.default_rng(serial)
     shape = np.zeros((360, 480), np.uint8)
     cv2.rectangle(shape, (50, 40), (430, 320), 1, cv2.FILLED)
-    cv2.circle(shape, (120, 110), 30, 0, cv2.FILLED)
+    cv2.circle(shape, (120, 110), 30, int(not hole), cv2.FILLED)
     cv2.rectangle(shape, (280, 260), (390, 280), 0, cv2.FILLED)
-    grain = cv2.GaussianBlur(rng.normal(0, 60, shape.shape), (0, 0), 2)
+    grain = cv2.GaussianBlur(rng.normal(0, grain, shape.shape), (0, 0), 2)
     image = np.where(shape, 175 + grain, 35) + rng.normal(0, 1.5, shape.shape)
     image = np.clip(image, 0, 255).astype(np.uint8)
     if spot:
         image[cv2.circle(np.zeros_like(image), SPOT_XY, SPOT_RADIUS, 1, cv2.FILLED) > 0] //= 2
     return image
+
+
+def passing(inspector, images):
+    """For each image, whether it passes. An error is not a pass."""
+
+    def passes(image):
+        with suppress(ImageError):
+            return inspector.inspect(image).verdict == "pass"
+        return False
+
+    return [passes(image) for image in images]
 
 
 def write(path, pixels):
@@ -114,7 +126,8 @@ def started(command, ports, stderr=None, **access):
 
 
 def assert_same(served, embedded):
-    assert served.verdict == embedded.verdict
+    assert (served.verdict, served.reasons) == (embedded.verdict, embedded.reasons)
+    assert served.check_scores == pytest.approx(embedded.check_scores, abs=1e-3)
     assert served.score == pytest.approx(embedded.score, abs=1e-3)
     np.testing.assert_array_equal(served.mask, embedded.mask, strict=True)
     np.testing.assert_allclose(served.anomaly_map, embedded.anomaly_map, atol=1e-3)

@@ -64,6 +64,21 @@ def test_12_bits_in_16_work_when_the_good_images_are_like_that(inspector):
         twelve.inspect(deep(plate(50), 65535))
 
 
+@pytest.mark.parametrize(
+    "shown",
+    [lambda grey: grey.astype(np.uint16) + 29950, lambda grey: np.where(grey < 31, np.nan, grey / 50 - 7).astype("f4")],
+    ids=["thermal", "height"],
+)
+def test_a_narrow_band_of_values_takes_black_and_white_from_the_good_images(shown, tmp_path):
+    flawscope.enroll([shown(plate(serial)) for serial in range(4)], "plate").save(tmp_path / "a.recipe")
+    inspector = flawscope.Inspector(tmp_path / "a.recipe")
+    verdicts = [inspector.inspect(shown(plate(50, spot=spot))).verdict for spot in (False, True)]
+    assert verdicts == ["pass", "reject"]
+    for other in (shown(plate(50)) + 1000, plate(50)):
+        with pytest.raises(flawscope.ImageError, match="but the good images lie between"):
+            inspector.inspect(other)
+
+
 def test_12_bits_in_16_against_8_bit_good_images_is_an_error(inspector):
     with pytest.raises(flawscope.ImageError, match="12 bits"):
         inspector.inspect(deep(plate(50), 4095))

@@ -108,7 +108,8 @@ def test_labelled_folders_train_with_modules_off_too(networks, tmp_path, device)
     chosen = networks | {"head": head, "sam": "none", "detector": "none"}
     recipe = flawscope.enroll(map(plate, range(4)), preset="dcs", networks=chosen, precision="fp32")
     inspector = flawscope.Inspector(recipe, precision="fp32")
-    assert inspector.calibration.metadata.preset.head and inspector.inspect(plate(50)).score > 0
+    good, flawed = inspector.inspect(plate(50)), inspector.inspect(np.minimum(plate(50), 255 - plate(50)[::-1]))
+    assert flawed.score > 1.25 * good.score and "surface" in flawed.reasons
     with pytest.raises(flawscope.ImageError, match="black"):
         inspector.inspect(np.zeros((360, 480), np.uint8))
 

@@ -3,7 +3,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from helpers import plate, write
+from helpers import passing, plate, run, write
 
 import flawscope
 from flawscope import EnrolmentWarning, Inspector, RecipeError
@@ -27,12 +27,6 @@ def test_bad_files_are_left_out_and_named(good_folder, recipe, tmp_path):
     assert [note.split()[2] for note in enrolled.notes] == ["cut.png", "empty.png", "dark.png"]
 
 
-def test_a_defective_part_among_the_good_is_named_and_does_not_teach_its_defect():
-    with pytest.warns(EnrolmentWarning, match="Image 7 looks unlike"):
-        recipe = flawscope.enroll([*map(plate, range(6)), plate(6, spot=True)], "plate")
-    assert Inspector(recipe).inspect(plate(50, spot=True)).verdict == "reject"
-
-
 def test_one_part_photographed_16_times_does_not_fail_every_later_part():
     rng = np.random.default_rng(0)
     moved = [np.roll(plate(0), rng.integers(-3, 4, 2), (0, 1)) * rng.uniform(0.97, 1.03) for _ in range(16)]
@@ -54,24 +48,52 @@ def test_a_lower_false_reject_rate_raises_the_thresholds(good_folder, inspector)
 def test_whether_the_part_rotates_is_found_from_the_good_images(inspector):
     square = [np.pad(plate(serial), ((60, 60), (0, 0)), mode="edge") for serial in range(5)]
     turning = Inspector(flawscope.enroll([np.rot90(square[turns], turns) for turns in range(4)], "plate"))
-    assert turning.calibration.metadata.variation.rotates and not inspector.calibration.metadata.variation.rotates
+    assert (
+        turning.calibration.metadata.conclusions.variation.rotates
+        and not inspector.calibration.metadata.conclusions.variation.rotates
+    )
     assert turning.inspect(np.rot90(square[4])).verdict == "pass"
 
 
 def test_whether_the_part_flips_and_how_much_the_light_varies_are_found_too(inspector):
     lit = [cv2.convertScaleAbs(plate(serial), alpha=gain) for serial, gain in enumerate((0.7, 1.3, 0.8, 1.2))]
     varied = Inspector(flawscope.enroll([lit[0], lit[1][:, ::-1], lit[2][::-1], lit[3]], "plate"))
-    found, steady = varied.calibration.metadata.variation, inspector.calibration.metadata.variation
-    assert found.flips and found.light > 1.5 and varied.calibration.fitted.layout is None
+    found, steady = (
+        varied.calibration.metadata.conclusions.variation,
+        inspector.calibration.metadata.conclusions.variation,
+    )
+    assert found.flips and found.light > 1.5 and not varied.calibration.metadata.conclusions.fixtured
     assert not steady.flips and steady.light == 1.2
     assert varied.inspect(cv2.convertScaleAbs(plate(9), alpha=0.62)[:, ::-1]).verdict == "pass"
 
 
-def test_more_good_images_than_views_fit_in_the_same_bank():
-    many = Inspector(flawscope.enroll([plate(serial)[::3, ::3] for serial in range(140)], "plate", zoom="off"))
-    assert len(np.unique(many.calibration.fitted.memory.bank, axis=0)) <= 6144
-    assert len(many.calibration.metadata.good_scores) == 140
-    assert many.inspect(plate(500, spot=True)[::3, ::3]).verdict != "pass"
+def test_the_order_of_the_files_changes_nothing():
+    def posed(serial, angle, **look):
+        frame = np.pad(plate(serial, **look), ((120, 120), (60, 60)), constant_values=35)
+        return cv2.warpAffine(frame, cv2.getRotationMatrix2D((300, 300), angle, 1), (600, 600), borderValue=35)
+
+    good, probe = [posed(i, 0 if i < 4 else 83 * i) for i in range(9)], posed(100, 50, spot=True)
+    first, second = (Inspector(flawscope.enroll(each, "plate")).inspect(probe) for each in (good, good[::-1]))
+    assert first.check_scores == second.check_scores and first.verdict == "reject"
+
+
+def test_parts_that_differ_only_by_noise_make_the_check_tighter(inspector):
+    alike = flawscope.enroll([plate(serial, grain=0) for serial in range(6)], "plate")
+    faint = cv2.circle(plate(50, grain=0), (240, 180), 8, 160, cv2.FILLED)
+    bad = [faint, plate(50, grain=0, spot=True), plate(50, grain=0)[::-1, ::-1]]
+    assert alike.notes == () and passing(Inspector(alike), [plate(50, grain=0), *bad]) == [True, False, False, False]
+    assert passing(inspector, [cv2.circle(plate(50), (240, 180), 8, 160, cv2.FILLED)]) == [True]
+
+
+def test_enrolment_says_what_it_concluded_and_the_user_can_override_it(good_folder, inspector, tmp_path):
+    told = run("enroll", good_folder, "--name", "plate", "--mm-per-px", 0.1, cwd=tmp_path).stderr
+    assert "is fixtured" in told and "--free" in told and "does not rotate" in told and "colour, position" in told
+    options = ("--free", "--rotates", "--no-check", "colour")
+    told = run("enroll", good_folder, "--name", "free", *options, cwd=tmp_path).stderr
+    assert "lies free" in told and "any angle (as you said)" in told and "Checks: surface, presence (" in told
+    moved = [np.roll(plate(50), 45, axis=1), plate(50)[::-1, ::-1]]
+    assert all("position" in inspector.inspect(image).reasons for image in moved)
+    assert passing(Inspector(tmp_path / "free.recipe"), moved) == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -81,6 +103,7 @@ def test_more_good_images_than_views_fit_in_the_same_bank():
         ({"false_reject_rate": float("nan")}, "false_reject_rate is nan"),
         ({"mm_per_px": 0}, "mm_per_px is 0"),
         ({"min_defect_size": 0}, "min_defect_size is 0"),
+        ({"checks_off": ["surface"]}, "checks_off.0 is 'surface'"),
         ({"zoom": "far"}, "zoom"),
         ({"expert": "heda"}, "Name map, memory, head or an ONNX file"),
         ({"diffusion_steps": 5}, "no upscaler"),

@@ -7,8 +7,10 @@ from helpers import SPOT_XY, assert_same, plate, serving
 
 import flawscope
 from flawscope.inference import pipeline
-from flawscope.inference.coarse import FittedModel, Scorer, coarse_map
+from flawscope.inference.coarse import Scorer, coarse_maps, encode_frame
 from flawscope.inference.experts import CALLABLE, CallableEngine
+from flawscope.inference.states import Suspicious
+from flawscope.models.presets import Zoom
 from flawscope_client import Client
 
 
@@ -16,23 +18,25 @@ def zoomed_on(inspector, image):
     """The regions, as boxes in the image's px."""
     (finding,) = pipeline.detect([image], "it", inspector.calibration, inspector.engines)
     to_px = 4 * np.tile(np.divide(finding.size_hw, finding.anomaly_map.shape)[::-1], 2)
-    return [] if finding.regions is None else (finding.regions * to_px).tolist()
+    return [] if not isinstance(finding, Suspicious) else (finding.regions * to_px).tolist()
 
 
 def holds(box, x, y):
     return box[0] < x < box[2] and box[1] < y < box[3]
 
 
-def test_a_clean_part_is_encoded_once_and_a_suspicious_one_again_up_close(inspector, monkeypatch):
+def test_a_clean_part_is_encoded_once_and_a_suspicious_one_again_up_close(good_folder, monkeypatch):
+    inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", zoom="real"))
     encoder = inspector.engines(inspector.calibration.metadata.preset.encoder)
     seen, run = [], encoder.run
     monkeypatch.setattr(
         encoder, "run", lambda inputs, outputs: seen.append(inputs["pixels"].shape) or run(inputs, outputs)
     )
-    clean = inspector.inspect(plate(0))
-    assert clean.score < inspector.calibration.metadata.thresholds.gate and len(seen) == 1
-    inspector.inspect(plate(50, spot=True))
-    assert seen[2:] and set(seen[2:]) == {(1, 224, 224, 3)}
+    verdicts = [inspector.inspect(plate(serial)).verdict for serial in range(50, 56)]
+    assert verdicts == ["pass"] * 6 and len(seen) <= 12 and seen.count(seen[0]) == 6
+    seen.clear()
+    assert inspector.inspect(plate(50, spot=True)).verdict == "reject"
+    assert seen[1:] and set(seen[1:]) == {(1, 224, 224, 3)}
 
 
 @pytest.mark.parametrize("expert", ["memory", "head"])
@@ -58,14 +62,16 @@ def test_a_callable_guides_the_zoom_and_cannot_make_a_defect_pass(recipe):
 
 @pytest.mark.parametrize(("found", "cause"), [(np.full((4, 4), np.nan), "not numbers"), (np.zeros(4), r"shape \(4,\)")])
 def test_a_broken_expert_is_an_error(inspector, found, cause):
-    preset = inspector.calibration.metadata.preset.model_copy(update={"expert": CALLABLE})
+    preset = inspector.calibration.metadata.preset.model_copy(update={"expert": CALLABLE, "zoom": Zoom()})
     scorer = Scorer(
-        FittedModel(inspector.calibration.fitted.memory),
+        inspector.calibration.fitted,
         preset,
         lambda network: CallableEngine(lambda _: found) if network == CALLABLE else inspector.engines(network),
+        few_shot=True,
     )
+    image = inspector.calibration.metadata.preprocessed(plate(50))
     with pytest.raises(flawscope.EngineError, match=cause):
-        coarse_map(inspector.calibration.metadata.working(plate(50)), [], scorer)
+        coarse_maps(image, encode_frame(image, scorer), scorer)
 
 
 def save_model(path, graph):

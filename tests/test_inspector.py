@@ -10,6 +10,8 @@ from helpers import SPOT_RADIUS, SPOT_XY, plate, write
 import flawscope
 from flawscope.inference import pipeline
 from flawscope.io.images import encode_png
+from flawscope.stages import exposure
+from flawscope.stages.exposure import Exposure
 
 
 def test_good_parts_pass_with_an_empty_mask(inspector):
@@ -66,6 +68,17 @@ def test_a_failing_camera_is_an_error_that_names_it(inspector, frame, cause):
         inspector.inspect(frame)
 
 
+def test_a_scan_with_more_white_than_the_enrolled_ones_is_not_saturated():
+    def scan(tracks):
+        board = np.full((400, 400, 3), 255, np.uint8)
+        for x in range(10, 10 + 20 * tracks, 20):
+            board[:, x : x + 12] = 0
+        return Exposure.of(board)
+
+    limits = exposure.limits_of([scan(19), scan(18)])
+    assert exposure.fault(scan(5), limits) is None and "saturated" in exposure.fault(scan(0), limits)
+
+
 def test_a_brighter_softer_or_smaller_frame_is_no_fault_of_the_camera(inspector):
     frame = plate(50, spot=True)
     for each in (cv2.convertScaleAbs(frame, alpha=1.4), cv2.GaussianBlur(frame, (0, 0), 1), frame[::4, ::4]):
@@ -75,12 +88,13 @@ def test_a_brighter_softer_or_smaller_frame_is_no_fault_of_the_camera(inspector)
 def test_a_faint_speck_on_a_smooth_face_is_not_skipped_with_the_plain_ground():
     def smooth(serial):
         face = np.random.default_rng(serial).normal(200, 0.7, (448, 448)).round().astype(np.uint8)
-        return cv2.rectangle(face, (0, 0), (30 + serial, 448), 10, cv2.FILLED)
+        return cv2.rectangle(face, (0, 0), (30 + serial % 4, 448), 10, cv2.FILLED)
 
     inspector = flawscope.Inspector(flawscope.enroll(map(smooth, range(4)), networks={"sam": "none"}))
-    assert inspector.inspect(smooth(2)).verdict == "pass"
+    unseen = smooth(6)
+    assert inspector.inspect(unseen).verdict == "pass"
     # In the one patch of its square that would not be seen.
-    found = inspector.inspect(cv2.circle(smooth(2), (245, 245), 4, 188, cv2.FILLED))
+    found = inspector.inspect(cv2.circle(unseen, (245, 245), 4, 188, cv2.FILLED))
     assert found.defects[0].centre == pytest.approx((245, 245), abs=10)
 
 

@@ -6,7 +6,7 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from helpers import SPOT_XY, json_lines, plate, run, write
+from helpers import SPOT_XY, json_lines, passing, plate, run, write
 
 import flawscope
 from flawscope.generated import specimen
@@ -33,11 +33,17 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
     assert int(peak_kb) * 1024 < 2e9
 
 
-def test_a_missing_hole_is_found_where_it_should_be(inspector):
-    image = plate(50)
-    image[70:150, 80:160] = plate(51)[150:230, 150:230]
-    result = inspector.inspect(image)
-    assert result.verdict != "pass" and result.mask[110, 120]
+def test_a_plain_speck_of_the_least_size_is_found_among_faint_motes():
+    def dusty(serial):
+        rng, face = np.random.default_rng(serial), np.full((448, 448), 30, np.uint8)
+        for _ in range(rng.integers(1, 4)):
+            cv2.circle(face, rng.integers(20, 428, 2).tolist(), int(rng.integers(3, 6)), int(rng.integers(40, 52)), -1)
+        return cv2.add(cv2.rectangle(face, (0, 0), (20, 448), 200, -1), rng.integers(0, 4, face.shape, np.uint8))
+
+    inspector = flawscope.Inspector(flawscope.enroll(map(dusty, range(6)), "lens", min_defect_size=10))
+    assert sum(passing(inspector, map(dusty, range(50, 56)))) >= 5
+    found = inspector.inspect(cv2.circle(dusty(50), (301, 207), 5, 150, cv2.FILLED))
+    assert found.defects[0].centre == pytest.approx((301, 207), abs=5)
 
 
 def test_a_part_that_always_lay_one_way_does_not_pass_upside_down(inspector):

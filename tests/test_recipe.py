@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from flawscope import Inspector, Recipe, RecipeError
 from flawscope.io.images import encode_png, read_pages
-from flawscope.recipes.file import Lesson, Reference, Settings
+from flawscope.recipes.recipe import Lesson, Reference, Settings
 
 SETTINGS = Settings(name="plate", preset="fast", false_reject_rate=0.05)
 PNG = encode_png(plate(0)[:16, :16])
@@ -30,6 +30,7 @@ def test_a_saved_recipe_comes_back_whole(tmp_path_factory, name, dtype, channels
     lessons = (Lesson(name, PNG, False), Lesson(name, PNG, True, PNG), Lesson(name, PNG, True))
     recipe = replace(recipe, lessons=lessons[: len(name) % 4])
     path = tmp_path_factory.getbasetemp() / "round.recipe"
+    path.unlink(missing_ok=True)
     recipe.save(path)
     loaded = Recipe.load(path)
     assert (loaded, loaded.revision) == (recipe, recipe.revision)
@@ -57,7 +58,7 @@ JSON = st.recursive(
 @given(st.data())
 @settings(max_examples=300)
 def test_a_fuzzed_recipe_opens_or_gives_a_recipe_error(tmp_path_factory, data):
-    SMALL.save(path := tmp_path_factory.getbasetemp() / "fuzzed.recipe")
+    SMALL.save(path := tmp_path_factory.mktemp("fuzzed") / "a.recipe")
     if data.draw(st.booleans()):
         whole = path.read_bytes()
         start = data.draw(st.integers(0, len(whole)))
@@ -111,8 +112,8 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     SMALL.save(tmp_path / "a.recipe")
     monkeypatch.setattr("os.fsync", full)
     with pytest.raises(RecipeError, match="No space"):
-        Recipe(SETTINGS, ()).save(tmp_path / "a.recipe")
-    assert [Recipe.load(path) for path in tmp_path.iterdir()] == [SMALL]
+        SMALL.without_lesson().save(tmp_path / "a.recipe")
+    assert [Recipe.load(path) for path in tmp_path.iterdir() if path.suffix != ".lock"] == [SMALL]
 
 
 def test_a_process_killed_while_it_saves_leaves_the_old_file(tmp_path):

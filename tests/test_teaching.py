@@ -3,7 +3,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from helpers import plate, run, write
+from helpers import passing, plate, run, write
 
 import flawscope
 
@@ -13,32 +13,52 @@ def stamped(serial):
     return cv2.putText(plate(serial), "K7", (250, 200), cv2.FONT_HERSHEY_SIMPLEX, 1.2, 70, 3)
 
 
-def polished(serial, at_xy=(240, 180)):
-    """A small place that has lost its grain, and its mask."""
-    image, mask = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 4, 1, cv2.FILLED) > 0
-    image[mask] = 175
-    return image, mask
+def dimpled(serial, at_xy=(240, 180)):
+    """A faint ring that the recipe lets pass, and its mask."""
+    image, ring = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 5, 1, 2) > 0
+    image[ring] -= 16
+    return image, cv2.circle(np.zeros_like(image), at_xy, 7, 1, cv2.FILLED) > 0
 
 
 @pytest.fixture(scope="module")
 def taught(recipe):
-    image, mask = polished(61)
-    return flawscope.teach(recipe, good=stamped(60), defective=image, masks=mask)
+    image, mask = dimpled(61)
+    return flawscope.teach(recipe, good=stamped(60), defective=image, masks=mask, kind="dimple")
 
 
-def test_both_mistakes_are_mended_and_the_other_images_stay_right(taught, recipe):
+def test_both_mistakes_are_mended(taught):
     new = [(each.role, each.was_right, each.is_right) for each in taught.changes if each.new]
     assert new == [("good", False, True), ("defective", False, True)] and not taught.conflicts
-    assert [each.is_right for each in taught.changes if not each.new] == [True] * len(recipe.references)
 
 
 def test_lessons_hold_for_other_photographs_and_hide_no_defect(taught, inspector):
-    noisy = polished(61)[0] + np.random.default_rng(0).normal(0, 1.5, (360, 480))
+    noisy = dimpled(61)[0] + np.random.default_rng(0).normal(0, 1.5, (360, 480))
     again = np.roll(cv2.convertScaleAbs(noisy, alpha=1.03), (2, 3), (0, 1))
     after = flawscope.Inspector(taught.recipe)
-    passed = [[each.inspect(x).verdict == "pass" for x in (stamped(70), again)] for each in (inspector, after)]
-    assert passed == [[False, True], [True, False]]
-    assert [after.inspect(plate(50 + i, spot=i == 4)).verdict == "pass" for i in range(5)] == [True] * 4 + [False]
+    assert [passing(each, (stamped(70), again)) for each in (inspector, after)] == [[False, True], [True, False]]
+    found = after.inspect(again)
+    assert (found.reasons, found.defects[0].check, found.defects[0].kind) == (("taught",), "taught", "dimple")
+    assert passing(after, [plate(50 + i, spot=i == 4) for i in range(5)]) == [True] * 4 + [False]
+
+
+def test_a_good_lesson_moves_no_threshold(taught, inspector):
+    before, after = (each.calibration.metadata for each in (inspector, flawscope.Inspector(taught.recipe)))
+    assert before.thresholds.levels.items() < after.thresholds.levels.items()
+    assert before.conclusions.exposure == after.conclusions.exposure
+
+
+@pytest.mark.parametrize(
+    ("image", "cause"),
+    [
+        (np.random.default_rng(0).normal(35, 1.5, (360, 480)).astype(np.uint8), "nearly black"),
+        (np.full((360, 480), 128, np.uint8), "blank"),
+        (cv2.rectangle(plate(60), (200, 0), (480, 360), 35, cv2.FILLED), "no part, only some of one"),
+    ],
+    ids=["empty", "flat", "half"],
+)
+def test_a_lesson_that_would_do_harm_is_refused(recipe, image, cause):
+    taught = flawscope.teach(recipe, good=image)
+    assert taught.recipe == recipe and cause in taught.conflicts[0]
 
 
 def test_each_lesson_is_a_revision_and_can_be_taken_back(taught, recipe, tmp_path):
@@ -53,12 +73,13 @@ def test_each_lesson_is_a_revision_and_can_be_taken_back(taught, recipe, tmp_pat
     assert run("teach", path, "--undo").returncode == 2
 
 
-def test_the_command_needs_no_mask_and_says_when_two_lessons_conflict(recipe_file, tmp_path):
+def test_the_command_needs_no_mask_and_saves_no_lesson_that_conflicts(recipe_file, tmp_path):
     path = shutil.copy(recipe_file, tmp_path)
     same = [write(tmp_path / name, stamped(60)) for name in ("fine.png", "flawed.png")]
-    faint = write(tmp_path / "faint.png", cv2.circle(plate(62), (240, 180), 4, 130, cv2.FILLED))
+    faint = write(tmp_path / "faint.png", dimpled(62)[0])
     done = run("teach", path, "--good", same[0], "--defective", same[1], "--defective", faint)
-    assert done.returncode == 1 and "flawed.png is defective, but passes: it conflicts with fine.png" in done.stderr
+    assert done.returncode == 1 and "flawed.png is refused: it conflicts with fine.png" in done.stderr
+    assert [each.name for each in flawscope.Recipe.load(path).lessons] == ["fine.png", "faint.png"]
     inspector = flawscope.Inspector(path)
     assert inspector.inspect(faint).defects[0].centre == pytest.approx((240, 180), abs=15)
     assert inspector.inspect(plate(50)).verdict == "pass"

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
-from helpers import SPOT_XY, json_lines, plate, run, write
+from helpers import json_lines, plate, run, write
 
 import flawscope
 from flawscope.generated import specimen
@@ -19,13 +20,13 @@ def zero_shot():
 
 
 def test_with_no_images_a_stain_is_outlined_and_holes_and_slots_are_not(zero_shot):
-    good, bad = zero_shot.inspect(plate(50)), zero_shot.inspect(plate(50, spot=True))
-    assert (good.verdict, good.thresholds_from) == ("pass", "generated parts")
-    assert bad.score > good.score
-    row, column = np.unravel_index(bad.anomaly_map.argmax(), bad.anomaly_map.shape)
-    assert (column * 480 / bad.anomaly_map.shape[1], row * 360 / bad.anomaly_map.shape[0]) == pytest.approx(
-        SPOT_XY, abs=20
+    smear = cv2.polylines(
+        np.zeros((360, 480), np.uint8), [np.int32([(290, 120), (320, 165), (345, 135), (375, 180)])], False, 1, 14
     )
+    cover = cv2.GaussianBlur(smear.astype(np.float32), (0, 0), 3)
+    good, bad = zero_shot.inspect(plate(50)), zero_shot.inspect((plate(50) * (1 - 0.6 * cover)).astype(np.uint8))
+    assert (good.verdict, good.thresholds_from, bad.reasons) == ("pass", "generated parts", ("surface",))
+    assert bad.mask[smear > 0].mean() > 0.7 and not bad.mask[:, :250].any() and not bad.mask[240:].any()
 
 
 def test_products_that_training_never_saw_are_mostly_judged_rightly(zero_shot):
@@ -55,6 +56,11 @@ def test_a_blank_frame_is_an_error_since_it_would_show_no_defect(zero_shot, leve
         zero_shot.inspect(np.clip(level + noise, 0, 255).astype(np.uint8))
 
 
+def test_a_frame_of_sensor_noise_in_a_narrow_band_is_blank_too(zero_shot):
+    with pytest.raises(flawscope.ImageError, match="blank"):
+        zero_shot.inspect(np.random.default_rng(0).normal(30000, 20, (600, 800)).astype(np.uint16))
+
+
 def test_any_bit_depth_gives_the_same_score(zero_shot):
     scores = [zero_shot.inspect(np.rint(plate(50) * (white / 255)).astype(np.uint16)).score for white in (4095, 65535)]
     assert scores == pytest.approx([zero_shot.inspect(plate(50)).score] * 2, abs=1e-3)
@@ -68,7 +74,7 @@ def test_a_clean_part_meets_neither_the_head_nor_sam(inspector, spot, expected):
         used.add(network.kind)
         return inspector.target.engine(network)
 
-    findings = pipeline.detect([plate(0, spot=spot)], "it", inspector.calibration, engines)
+    findings = pipeline.detect([plate(50, spot=spot)], "it", inspector.calibration, engines)
     findings = pipeline.zoom(findings, inspector.calibration, engines)
     pipeline.outline(pipeline.prompt(findings, metadata, engines), inspector.calibration, engines)
     assert used == {"dinov2_encoder"} | expected

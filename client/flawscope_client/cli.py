@@ -75,13 +75,14 @@ def _outcomes(client: Client, args: argparse.Namespace) -> Iterator[tuple[str, R
 def _line(outcome: Result | ClientError, recipe: str) -> dict[str, Any]:
     if isinstance(outcome, Result):
         return outcome.summary()
-    return {"verdict": "error", "score": None, "defects": [], "error": str(outcome), "recipe": recipe}
+    return {"verdict": "error", "score": None, "reasons": [], "defects": [], "error": str(outcome), "recipe": recipe}
 
 
 def _for_people(line: dict[str, Any]) -> str:
     details = line.get("error") or (
         f"score {shown_score(line['score'], line['review_threshold'])}, defects: {len(line['defects'])}"
     )
+    details += f", failed: {', '.join(line['reasons'])}" if line.get("reasons") else ""
     text = f"{line['verdict']:<7} {line['image']}  {details}"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 

@@ -19,6 +19,7 @@ class Defect:
     area_mm2: float | None
     length_mm: float | None
     centre_mm: tuple[float, ...] | None
+    check: str = "surface"  # which one found it. From that one, `kind` is only a guess.
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Page:
     verdict: Literal["pass", "review", "reject"]
     score: float
     defects: tuple[Defect, ...]
+    reasons: tuple[str, ...] = field(default=(), kw_only=True)  # the checks that did not pass, worst first
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,7 @@ class Result(Page):
     revision: str
     runtime: str
     precision: str
+    check_scores: dict[str, float] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
         """All but the two arrays, ready for JSON."""
@@ -55,11 +58,11 @@ def from_report(report: dict[str, Any], mask: NDArray[np.bool_], anomaly_map: ND
 
 
 def _build(kind: Any, values: dict[str, Any]) -> Any:
-    """Fields that a newer server adds are passed over."""
+    """Fields that a newer server adds are passed over, and those that an older one lacks keep their defaults."""
 
     def converted(name: str) -> Any:
         inner = {"defects": Defect, "pages": Page}.get(name)
         value = [_build(inner, item) for item in values[name]] if inner else values[name]
         return tuple(value) if isinstance(value, list) else value
 
-    return kind(**{each.name: converted(each.name) for each in fields(kind)})
+    return kind(**{each.name: converted(each.name) for each in fields(kind) if each.name in values})

@@ -1,6 +1,6 @@
 """A calibration: all that inspection needs of a recipe, for one set of engines, as kept in the cache."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -8,29 +8,56 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from flawscope.arrays import Array
-from flawscope.inference.coarse import FittedModel, Preprocessed, Scorer
+from flawscope.calibration.augment import Clusters
+from flawscope.checks import CHECKS
+from flawscope.inference.coarse import FittedModel, Scorer
+from flawscope.inference.preprocess import Preprocessed
 from flawscope.io import cache
 from flawscope.models.presets import Preset
-from flawscope.recipes.file import Settings
+from flawscope.recipes.recipe import Settings
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.target import Target
 from flawscope.stages.augmentations import Variation
-from flawscope.stages.exposure import Limits
+from flawscope.stages.exposure import Exposure
 from flawscope.stages.frames import Camera
-from flawscope.stages.layout import Layout
 from flawscope.stages.memory_bank import MemoryBank
 from flawscope.stages.verdict import Thresholds
 
-_FACTS = "calibration.json"
-_PARTS = {"memory": MemoryBank, "close_memory": MemoryBank, "layout": Layout}
-_CODE = (*(f"flawscope.{name}:*.py" for name in ("calibration", "inference", "stages")), "flawscope:data/*.toml")
+_METADATA = "calibration.json"
+_CLUSTERS = ("whole", "close")
+_KINDS: dict[str, Any] = {
+    "memory": MemoryBank,
+    "close_memory": MemoryBank,
+    **CHECKS,
+    **dict.fromkeys(_CLUSTERS, Clusters),
+}
+_CODE = [f"flawscope.{name}:*.py" for name in ("calibration", "checks", "inference", "stages")]
 
 
 def method_key(preset: Preset, target: Target) -> str:
     """All that shapes a calibration, besides its recipe."""
     graphs = [target.graph_key(network) for network in (preset.text, *preset.inspecting())]
-    code = cache.code_digest(*_CODE, "flawscope.recipes:descriptions.py")
+    code = cache.code_digest(*_CODE, "flawscope:data/*.toml", "flawscope.recipes:descriptions.py")
     return cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
+
+
+@dataclass(frozen=True)
+class Outlier:
+    sha256: str  # of its image
+    score: float
+    reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Conclusions:
+    """What the good images have shown."""
+
+    parts: int  # distinct ones
+    fixtured: bool
+    variation: Variation
+    exposure: Exposure  # the worst of them, each way
+    good_scores: tuple[float, ...]  # by leave-one-out, on the users' scale
+    suspects: tuple[Outlier, ...]  # worst first
 
 
 class Metadata(BaseModel):
@@ -42,16 +69,12 @@ class Metadata(BaseModel):
     patch_px: int
     target: Target
     camera: Camera
-    exposure: Limits | None  # without good images
     thresholds: Thresholds
     descriptions: tuple[str, ...]  # of the abnormal prompts, in order
-    variation: Variation
-    parts: tuple[int, ...]  # for each good image; near-copies share a number
-    good_scores: tuple[float, ...]  # for each good image, by leave-one-out, on the users' scale
-    odd: tuple[int, ...]  # the good images that are unlike the rest, and not used
+    conclusions: Conclusions | None  # without good images
 
-    def working(self, frame: Array) -> Preprocessed:
-        return Preprocessed.of(frame, self.camera, self.preset, self.patch_px)
+    def preprocessed(self, frame: Array) -> Preprocessed:
+        return Preprocessed.of(frame.shape, lambda: frame, self.camera, self.preset, self.patch_px)
 
     def made_by(self) -> dict[str, str]:
         """What a result says of its origin."""
@@ -67,24 +90,26 @@ class Metadata(BaseModel):
 class Calibration:
     metadata: Metadata
     fitted: FittedModel
+    clusters: dict[str, Clusters] = field(default_factory=dict)  # for other precisions to follow
 
     def scorer(self, engines: Engines) -> Scorer:
-        return Scorer(self.fitted, self.metadata.preset, engines)
+        return Scorer(self.fitted, self.metadata.preset, engines, self.fitted.memory is not None)
 
     def save(self, folder: Path) -> None:
-        (folder / _FACTS).write_text(self.metadata.model_dump_json(), "utf-8")
-        for name, value in vars(self.fitted).items():
-            if value is not None:
-                for field, array in vars(value).items() if name in _PARTS else [("", value)]:
-                    np.save(folder / f"{name}-{field}.npy", array)
+        (folder / _METADATA).write_text(self.metadata.model_dump_json(), "utf-8")
+        for name, value in (vars(self.fitted) | self.fitted.checks | self.clusters).items():
+            if value is not None and name != "checks":
+                for part, array in vars(value).items() if name in _KINDS else [("", value)]:
+                    np.save(folder / f"{name}-{part}.npy", array)
 
     @classmethod
     def load(cls, folder: Path) -> "Calibration":
-        metadata = Metadata.model_validate_json((folder / _FACTS).read_bytes())
-        found: dict[str, Any] = {}
+        metadata = Metadata.model_validate_json((folder / _METADATA).read_bytes())
+        found: dict[str, Any] = {name: {} for name in metadata.thresholds.levels if metadata.conclusions}
         for path in folder.glob("*.npy"):
-            name, field = path.stem.split("-")
+            name, part = path.stem.split("-")
             # Mapped, so that all the processes of a server share one copy.
-            found.setdefault(name, {})[field] = np.asarray(np.load(path, mmap_mode="r"))
-        known = {name: _PARTS[name](**arrays) if name in _PARTS else arrays[""] for name, arrays in found.items()}
-        return cls(metadata, FittedModel(**known))
+            found.setdefault(name, {})[part] = np.asarray(np.load(path, mmap_mode="r"))
+        known = {name: _KINDS[name](**arrays) if name in _KINDS else arrays[""] for name, arrays in found.items()}
+        checks, clusters = ({name: known.pop(name) for name in names if name in known} for names in (CHECKS, _CLUSTERS))
+        return cls(metadata, FittedModel(checks=checks, **known), clusters)

@@ -1,200 +1,184 @@
-"""From good images to what is known of them: how they vary, banks of their patches, and their layout."""
+"""From good images, in several views, to the clusters that memory banks are built of."""
 
-import functools
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-import cv2
 import numpy as np
 
 from flawscope.arrays import Array
+from flawscope.calibration.references import Images
 from flawscope.inference import refine
-from flawscope.inference.coarse import FittedModel, Preprocessed, Scorer
-from flawscope.inference.encoder import encode
+from flawscope.inference.coarse import NOTHING, encode_frame
 from flawscope.progress import track
-from flawscope.runtimes.engine import Engines
-from flawscope.stages import augmentations, copies, layout, memory_bank, screening, tiles, zoom
+from flawscope.stages import augmentations, memory_bank, screening, tiles, zoom
 from flawscope.stages.augmentations import Variation
-from flawscope.stages.exposure import Exposure
 
-_TILES_PER_VIEW = 16  # Views are added until there are about this many tiles for each kind of view.
-_CANDIDATES = 49152  # patches that a bank is chosen from
+_TILES = 128  # Views are added until there are about this many.
+_VIEWS_OF_MANY, _MOST_VIEWS = 3, 600  # of each of many images, as long as they come to no more than this
+_CLOSE_VIEWS = 16  # that regions are magnified from
+_CANDIDATES = 98304  # patches that a bank is made from
 _MOST_TILES = 3  # A frame of several tiles gets a larger bank and more forced regions, up to this many times.
-_PROBE_TILES, _PROBE_VIEWS = 4, 4
-_SHIFTED, _NUDGES = 3, (5, 12, 6)  # A view that is only shifted, and image numbers that shift it by about half a patch.
-_LAID_OUT = 16  # distinct parts that the layout is learned from
+_SEEN = 8192
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """Which patches go into which entry of the bank."""
+
+    views: Array  # for each chosen patch: the number of its view, in the order in which they are made
+    tokens: Array
+    entries: Array
+    basis: Array
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Descriptors from views of every good image, before they are reduced to a bank."""
-
-    descriptors: Array
+    values: Array  # float16 [n, width + 3]: descriptor, then colour
     owners: Array  # the image that each is from
-    basis: Array
-    cells: Array  # the entry of the bank that each goes into
+    clusters: Clusters
 
-    def bank(self, kept: Array) -> memory_bank.MemoryBank:
-        """`kept` is a bool for each descriptor."""
-        return memory_bank.build(self.descriptors[kept], self.basis, self.cells[kept])
+    def bank(self, left_out: Array) -> memory_bank.MemoryBank:
+        """`left_out` is a bool for each image, and takes all its views with it."""
+        gone = left_out[self.owners]
+        sums = self._sums(~gone) if gone.mean() > 0.5 else self._totals - self._sums(gone)
+        return memory_bank.build(
+            sums, np.bincount(self.clusters.entries[~gone], minlength=len(sums)), self.clusters.basis
+        )
 
-    def without(self, left_out: Array) -> memory_bank.MemoryBank:
-        """`left_out` is a bool for each image."""
-        return self.bank(~left_out[self.owners])
+    @cached_property
+    def _totals(self) -> Array:
+        return self._sums(np.ones(len(self.owners), bool))
+
+    def _sums(self, chosen: Array) -> Array:
+        from scipy import sparse
+
+        entries, sums = (
+            self.clusters.entries,
+            np.zeros((self.clusters.entries.max() + 1, self.values.shape[1]), np.float32),
+        )
+        for some in np.array_split(np.flatnonzero(chosen), 1 + chosen.sum() // 16384):
+            ones = (np.ones(len(some), np.float32), (entries[some], np.arange(len(some))))
+            sums += sparse.csr_array(ones, (len(sums), len(some))) @ self.values[some].astype(np.float32)
+        return sums
 
 
 @dataclass(frozen=True)
-class GoodParts:
-    parts: Array  # for each image; near-copies share a number
-    exposures: tuple[Exposure, ...]
-    variation: Variation
+class Banks:
     whole: Candidates
-    close: Candidates | None
-    laid_out: dict[int, Array]  # grids by image, of a part that sits still
-    nudged: dict[int, Array]  # likewise, of a shifted view
+    close: Candidates | None  # of magnified regions
 
-    def taught(self, fitted: FittedModel, left_out: Array) -> FittedModel:
-        """`left_out` is a bool for each image, and takes all its views with it."""
-        grids, nudged = ([x for i, x in some.items() if not left_out[i]] for some in (self.laid_out, self.nudged))
-        return replace(
-            fitted,
-            memory=self.whole.without(left_out),
-            close_memory=self.close.without(left_out) if self.close else None,
-            layout=layout.learn(grids, nudged) if len(grids) > 1 else None,
-        )
+    def without(self, left_out: Array) -> dict[str, memory_bank.MemoryBank | None]:
+        """As fields of a fitted model."""
+        return {"memory": self.whole.bank(left_out), "close_memory": self.close.bank(left_out) if self.close else None}
 
 
-def study(images: Sequence[Preprocessed], scorer: Scorer, lessons: int = 0, guide: Engines | None = None) -> GoodParts:
-    """The last `lessons` images were taught, and get every view however many images there are.
+def banks(images: Images, enrolled: int, good: int, variation: Variation, known: dict[str, Clusters]) -> Banks:
+    """The good images past the first `enrolled` are lessons. They get entries of their own, and so move no other.
 
-    With a `guide`, its engines choose the views and which patches are averaged. The patches are still the scorer's.
+    Clusters that are `known`, by the name of their field, are not formed anew.
     """
-    scorers = [scorer, replace(scorer, engines=guide)] if guide else [scorer]
-    glances = [
-        (copies.thumbnail(x.pixels), sum(cv2.mean(x.pixels)) / 3, Exposure.of(x.pixels), x.tiling.count) for x in images
-    ]
-    thumbnails, brightnesses, exposures, tile_counts = zip(*glances, strict=True)
-    parts = np.array(copies.group_copies(thumbnails))
-    distinct = np.unique(parts, return_index=True)[1].tolist()
-    variation = _variation(images, distinct, Variation(light=augmentations.light_range(brightnesses)), scorers[-1])
-    preset, tiles_each = scorer.preset, round(float(np.mean(tile_counts)))
-    size = preset.bank_size * min(tiles_each, _MOST_TILES)
+    preset, ignored = images.scorer.preset, images.scorer.fitted.ignored
+    tiles_each = round(float(np.mean([images[i].tiling.count for i in range(enrolled)])))
 
-    enrolled = max(1, len(images) - lessons)
-    wanted = augmentations.share_out(enrolled, _TILES_PER_VIEW * preset.views // tiles_each, preset.views)
-    wanted += itertools.product(range(enrolled, len(images)), range(preset.views))
-    whole = _candidates(
-        wanted, lambda i, view, by: _counted(described(images[i], view, variation, by, i), by), size, scorers
-    )
-    close = None
-    if preset.zoom:
-        forced = preset.zoom.forced * min(tiles_each, _MOST_TILES)
-        wanted = augmentations.share_out(len(images), preset.views * 2, preset.views)
-        count = -(-forced // len(wanted))
-        close = _candidates(
-            wanted, lambda i, view, by: _closely(images[i], i, view, variation, count, by), preset.bank_size, scorers
+    def shared_out(budget: int, least: int = 0) -> list[list[tuple[int, int]]]:
+        groups = ((start, count) for start, count in ((0, enrolled), (enrolled, good - enrolled)) if count)
+        return [
+            [
+                (start + i, view)
+                for i, view in augmentations.share_out(
+                    n, max(budget, min(least * n, _MOST_VIEWS // tiles_each)), preset.views
+                )
+            ]
+            for start, n in groups
+        ]
+
+    def whole(index: int, view: int) -> Array:
+        frame = (
+            encode_frame(images.view(index, view, variation), images.scorer, NOTHING) if view else images.encoded(index)
         )
-    laid_out: dict[int, Array] = {}
-    if not variation.rotates and len(distinct) >= layout.LEAST_PARTS:
-        chosen = sorted({*distinct[:: -(-len(distinct) // _LAID_OUT)], *range(enrolled, len(images))})
-        laid_out = _laid_out(images, chosen, whole.basis, scorer)
-    nudged = {
-        i: layout.pooled(described(images[i], _SHIFTED, Variation(), scorer, turn) @ whole.basis, grid.shape[:2])
-        for turn, (i, grid) in zip(_NUDGES, laid_out.items(), strict=False)
-    }
-    return GoodParts(parts, exposures, variation, whole, close, laid_out, nudged)
+        return frame.described.tokens(ignored)
+
+    wanted = shared_out(_TILES // tiles_each, _VIEWS_OF_MANY)
+    found = _candidates(wanted, whole, preset.bank_size * min(tiles_each, _MOST_TILES), known.get("whole"))
+    if preset.zoom is None:
+        return Banks(found, None)
+    wanted = shared_out(_CLOSE_VIEWS)
+    count = -(-preset.zoom.forced * min(tiles_each, _MOST_TILES) // len(wanted[0]))
+    close = _candidates(
+        wanted, lambda *pair: _closely(images, *pair, variation, count), preset.bank_size, known.get("close")
+    )
+    return Banks(found, close)
 
 
-def described(image: Preprocessed, view: int, variation: Variation, scorer: Scorer, number: int = 0) -> Array:
-    """[rows, columns, width] descriptors of a view."""
-    cut = tiles.cut(augmentations.view(image.pixels, view, variation, number), image.tiling)
-    encoded = encode(cut, scorer.preset, scorer.engines, image.tiling.patch_px)
-    grids = [tile.descriptors()[tile.sources] for tile in encoded]
-    return tiles.stitch(grids, image.tiling)
-
-
-def _counted(grid: Array, scorer: Scorer) -> Array:
-    """[n, width]. What lies in an ignored place must not vouch for the same thing elsewhere."""
-    ignored = scorer.fitted.ignored
-    hidden = np.zeros(grid.shape[:2], bool) if ignored is None else screening.ignored_on(ignored, grid.shape)
-    return grid[~hidden] if not hidden.all() else grid.reshape(-1, grid.shape[-1])
-
-
-def _closely(image: Preprocessed, number: int, view: int, variation: Variation, count: int, scorer: Scorer) -> Array:
-    preset, rng = scorer.preset, np.random.default_rng([number, view])
-    assert preset.zoom
-    seen = replace(image, frame=augmentations.view(image.frame, view, variation, number))
-    regions = zoom.forced_regions(image.tiling.grid_hw, preset.zoom.sides, count, rng)
+def _closely(images: Images, index: int, view: int, variation: Variation, count: int) -> Array:
+    image, scorer, rng = images[index], images.scorer, np.random.default_rng([index, view])
+    assert scorer.preset.zoom
+    seen = image.showing(augmentations.view(image.frame, view, variation, index))
+    regions = zoom.forced_regions(image.tiling.grid_hw, scorer.preset.zoom.sides, count, rng)
     if scorer.fitted.ignored is not None:
-        mask = augmentations.view(tiles.resize_map(scorer.fitted.ignored, image.frame.shape), view, variation, number)
+        mask = augmentations.view(tiles.resize_map(scorer.fitted.ignored, image.size_hw), view, variation, index)
         hidden = screening.ignored_on(mask, image.tiling.grid_hw)
         regions = [box for box in regions if not zoom.crop(hidden, box, hidden.shape).any()] or regions
     # A star graph has met this many regions at a time, in training and in use.
-    step = preset.zoom.regions
+    step = scorer.preset.zoom.regions
     groups = (regions[start : start + step] for start in range(0, len(regions), step))
-    closer = (pair for group in groups for pair in refine.close_stages(seen, group, preset, scorer.engines))
-    return np.concatenate([encoded.descriptors() for _, encoded in closer])
+    closer = (pair for group in groups for pair in refine.close_stages(seen, group, scorer.preset, scorer.engines))
+    return np.pad(np.concatenate([encoded.descriptors() for _, encoded in closer]), ((0, 0), (0, 3)))
 
 
 def _candidates(
-    wanted: Sequence[tuple[int, int]],
-    describe: Callable[[int, int, Scorer], Array],
+    groups: Sequence[Sequence[tuple[int, int]]],
+    tokens_of: Callable[[int, int], Array],
     size: int,
-    scorers: Sequence[Scorer],
+    known: Clusters | None,
 ) -> Candidates:
-    quota, found = max(1, _CANDIDATES // len(wanted)), []
-    for scorer in scorers:
-        rng = np.random.default_rng(0)
-        drawn = [
-            rng.permutation(describe(*pair, scorer))[:quota].copy() for pair in track(wanted, "Learning good parts")
-        ]
-        found.append(np.concatenate(drawn))
-    owners, basis = (
-        np.repeat([i for i, _ in wanted], [len(some) for some in drawn]),
-        memory_bank.principal_axes(found[-1]),
+    """Each group of images and views is clustered alone."""
+    wanted = [(pair, _CANDIDATES // len(group)) for group in groups for pair in group]
+    values, picks, sampler = [], [], _Sampler()
+    for number, (pair, quota) in enumerate(track(wanted, "Learning good parts")):
+        tokens = tokens_of(*pair)
+        picks.append(known.tokens[known.views == number] if known else sampler.chosen(tokens, max(1, quota)))
+        values.append(tokens[picks[-1]].astype(np.float16))
+    views = np.repeat(np.arange(len(wanted)), [len(each) for each in picks])
+    found = Candidates(
+        np.concatenate(values),
+        np.array([i for (i, _), _ in wanted])[views],
+        known or Clusters(views, np.concatenate(picks), views, views),
     )
-    return Candidates(found[0], owners, basis, memory_bank.cells_of(found[-1] @ basis, size))
+    if known:
+        return found
+    own = np.split(found.values, np.searchsorted(views, [len(groups[0])]))
+    basis, entries = memory_bank.principal_axes(own[0][:, :-3]), np.zeros(0, int)
+    for some, most in zip(own, (size, size // 2), strict=True):
+        chunks = (x.astype(np.float32) for x in np.array_split(some, 8))
+        keys = np.concatenate([memory_bank.keys_of(x[:, :-3], x[:, -3:], basis) for x in chunks])
+        entries = np.append(entries, entries.max(initial=-1) + 1 + memory_bank.clusters_of(keys, most))
+    return replace(found, clusters=replace(found.clusters, entries=entries, basis=basis))
 
 
-def _laid_out(images: Sequence[Preprocessed], chosen: Sequence[int], basis: Array, scorer: Scorer) -> dict[int, Array]:
-    """Nothing, unless the part sits still."""
-    grids: dict[int, Array] = {}
-    for i in chosen:
-        size_hw = next(iter(grids.values())).shape[:2] if grids else None
-        grids[i] = layout.pooled(described(images[i], 0, Variation(), scorer) @ basis, size_hw)
-        if len(grids) == min(4, len(chosen)) and not layout.is_fixtured(list(grids.values())):
-            return {}
-    return grids
+class _Sampler:
+    """Where a view has more patches than its quota, those unlike all earlier ones are favoured.
 
+    A rare look then reaches the bank from a thousand images as surely as from sixteen.
+    """
 
-def _variation(images: Sequence[Preprocessed], distinct: Sequence[int], plain: Variation, scorer: Scorer) -> Variation:
-    """Turned or mirrored views are used if they explain a part from the other parts better than tilted ones do."""
-    if len(distinct) == 1:
-        return replace(plain, rotates=True)  # Nothing shows how parts arrive, and the next one may well be turned.
-    chosen = [_probed(images[i], scorer) for i in distinct[: max(2, _PROBE_TILES // images[0].tiling.count)]]
-    upright = [_counted(described(image, 0, plain, scorer), scorer) for image in chosen]
-    basis = memory_bank.principal_axes(np.concatenate(upright))
+    def __init__(self) -> None:
+        self._rng = np.random.default_rng(0)
+        self._basis = self._seen = np.zeros(0)
 
-    def others(image: Preprocessed, variation: Variation) -> Iterator[Array]:
-        return (_counted(described(image, n, variation, scorer), scorer) for n in range(1, _PROBE_VIEWS))
-
-    def unexplained(variation: Variation) -> float:
-        seen = [np.concatenate([own, *others(image, variation)]) for image, own in zip(chosen, upright, strict=True)]
-        total = 0.0
-        for i, own in enumerate(upright):
-            rest = np.concatenate(seen[:i] + seen[i + 1 :])
-            gaps = memory_bank.search(own, memory_bank.build(rest, basis, np.arange(len(rest)))).distances
-            total += float(np.sort(gaps)[-len(gaps) // 20 :].mean())
-        return total
-
-    cost = functools.cache(unexplained)
-    best = min(plain, replace(plain, rotates=True), key=cost)
-    return min(best, replace(best, flips=True), key=cost)
-
-
-def _probed(image: Preprocessed, scorer: Scorer) -> Preprocessed:
-    """How a part lies shows at the usual resolution, however fine the defects that are sought."""
-    if not scorer.preset.min_defect_px:
-        return image
-    return replace(image, tiling=tiles.plan(image.frame.shape[:2], scorer.preset.side_patches, image.tiling.patch_px))
+    def chosen(self, tokens: Array, quota: int) -> Array:
+        if len(tokens) <= quota:
+            return np.arange(len(tokens))
+        if not self._basis.size:
+            self._basis = memory_bank.principal_axes(tokens[:, :-3])
+        keys, weights = memory_bank.keys_of(tokens[:, :-3], tokens[:, -3:], self._basis), np.ones(len(tokens))
+        if self._seen.size:
+            nearest = self._seen[memory_bank.nearest(keys, memory_bank.index_of(self._seen))[:, 0]]
+            weights = np.square(keys - nearest).sum(axis=1) ** 2
+        chosen = np.argsort(-weights / self._rng.standard_exponential(len(tokens)))[:quota]
+        new = keys[chosen[: 1 + quota // 4]]
+        self._seen = self._rng.permutation(
+            np.concatenate([self._seen.reshape(-1, keys.shape[1]), new], dtype=np.float32)
+        )[:_SEEN]
+        return chosen

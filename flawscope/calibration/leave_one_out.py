@@ -1,128 +1,191 @@
-"""Good parts sent through the stages of a live image, and the gate and thresholds that follow from their scores."""
+"""Good parts sent through the live pipeline, each against a model that has never seen it."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.calibration.augment import GoodParts
-from flawscope.inference import refine
-from flawscope.inference.coarse import CoarseMap, Preprocessed, Scorer, coarse_map, find_boxes
+from flawscope.calibration.augment import Banks
+from flawscope.calibration.references import Images
+from flawscope.checks import CHECKS, SURFACE
+from flawscope.checks.interface import Check, Example, Examples
+from flawscope.inference import refine, scoring
+from flawscope.inference.coarse import EncodedFrame, Scorer, coarse_maps
+from flawscope.inference.features import matched
+from flawscope.inference.preprocess import Preprocessed
+from flawscope.inference.states import Suspicious
 from flawscope.progress import track
-from flawscope.stages import screening, verdict, zoom
+from flawscope.stages import augmentations, drawn_flaws, verdict, zoom
+from flawscope.stages.memory_bank import MemoryBank
 
-_FOLDS = 16  # With more distinct parts than this, several are left out together.
+_FOLDS, _FOLDS_OF_MANY = 16, 8  # With more distinct parts than the first, several are left out together.
+_EXAMPLES, _EXAMPLE_PATCHES, _RESIDUALS = 128, 200_000, 16384  # that checks are fitted on, at most
+_FLAWS, _FLAW_PATCHES, _FLAW_CONTRAST = 6, 1.5, 0.5
+_NEVER = 2.0**20  # a level that no raw score reaches
+
+GOOD, PROBED, DISTURBED, FLAWED = "good", "probed", "disturbed", "flawed"  # The last three are numbered by turn.
 
 
 @dataclass(frozen=True)
-class Trial:
-    """Both looks at a good part. The second is taken in any case, since the gate is not yet known."""
-
-    look: CoarseMap
-    closer: refine.RefinedMaps
-    working: Preprocessed  # without its pixels
+class Case:
+    index: int
+    role: str
+    image: Preprocessed
+    frame: EncodedFrame
+    scorer: Scorer
 
 
 @dataclass(frozen=True)
 class Scores:
-    first: Array
-    second: Array
-    objected: Array  # bool: the expert asked for the second look
-    gain: float
-    patches: int  # of a frame
-    fine: bool = False  # whether flaws smaller than a patch matter
+    """Raw, by role, image and check."""
 
-    def final(self, gate: float) -> Array:
-        return np.where((self.first >= gate) | self.objected, self.second, self.first)
+    of: dict[str, dict[int, dict[str, float]]]
+    early_exit: float = math.inf
+    zoom_gain: float = 1
 
+    def column(self, check: str, indices: Iterable[int] | None = None, role: str = GOOD) -> Array:
+        rows = self.of.get(role, {})
+        return np.array([rows[i].get(check, 0) for i in (rows if indices is None else indices)])
 
-@dataclass(frozen=True)
-class LeaveOneOut:
-    """What leaving each good part out has shown. Each array has an entry for every good image."""
-
-    parts: Array  # near-copies share a number
-    odd: Array  # bool: unlike the rest, and so not remembered
-    used: Array  # bool: it has a say in the thresholds
-    scores: Scores | None = None  # with fewer than two parts
-
-    @property
-    def count(self) -> int:
-        """Of the distinct parts that have a say."""
-        return len(np.unique(self.parts[self.used]))
-
-    def final(self, levels: verdict.Thresholds) -> Array:
-        """On the users' scale."""
-        raw = self.scores.final(levels.gate * levels.reject) if self.scores else np.zeros(len(self.parts))
-        return raw / levels.reject
+    def with_check(self, check: str, later: "Scores") -> "Scores":
+        """These, with one check's scores from a `later` run."""
+        of = {
+            role: {i: row | {check: later.of[role][i][check]} for i, row in rows.items()}
+            for role, rows in self.of.items()
+        }
+        return replace(later, of=of)
 
 
-def of_good_parts(images: Sequence[Preprocessed], good: GoodParts | None, taught: Array, scorer: Scorer) -> LeaveOneOut:
-    """`taught` is a bool for each image."""
-    if good is None or not good.parts.any():
-        return LeaveOneOut(np.zeros(len(images), int), np.zeros(len(images), bool), np.ones(len(images), bool))
-    parts, found = good.parts, scores(left_out(images, good, scorer), scorer)
-    odd = np.isin(parts, np.setdiff1d(verdict.outliers(by_part(found.second, parts).tolist()), parts[taught]))
-    # Lessons were chosen for their high scores, so they say little of the usual part.
-    without_lessons = LeaveOneOut(parts, odd, ~odd & ~taught, found)
-    return without_lessons if without_lessons.count >= verdict.MIN_PARTS else replace(without_lessons, used=~odd)
+def scores(cases: Iterable[Case], early_exit: float = math.inf, zoom_gain: float = 1) -> Scores:
+    """`early_exit` is a raw score."""
+    thresholds = verdict.Thresholds(dict.fromkeys(CHECKS, _NEVER * verdict.REVIEW), "", early_exit / _NEVER, zoom_gain)
+    found: dict[str, dict[int, dict[str, float]]] = {}
+    for case in cases:
+        finding = scoring.first_look(case.image, case.frame, case.scorer, thresholds)
+        if isinstance(finding, Suspicious):
+            finding = scoring.second_look(finding, case.image, case.scorer, thresholds)
+        found.setdefault(case.role, {})[case.index] = {name: _NEVER * score for name, score in finding.scores.items()}
+    return Scores(found, early_exit, zoom_gain)
 
 
-def trial(image: Preprocessed, scorer: Scorer) -> Trial:
-    boxes = find_boxes(image, scorer)
-    look = replace(coarse_map(image, boxes, scorer), kinds=None)
-    closer = refine.refined_maps(image, refine.regions_of(look, scorer.preset), boxes, scorer)
-    return Trial(look, closer, replace(image, frame=np.zeros(0)))
-
-
-def left_out(images: Sequence[Preprocessed], good: GoodParts, scorer: Scorer) -> list[Trial]:
-    """Each image against a model that holds neither it nor a near-copy. That takes two distinct parts."""
-    found: dict[int, Trial] = {}
-    folds = good.parts % _FOLDS
-    for fold in track(range(folds.max() + 1), "Leaving each out"):
-        others = replace(scorer, fitted=good.taught(scorer.fitted, folds == fold))
-        found |= {i: trial(images[i], others) for i in np.flatnonzero(folds == fold).tolist()}
-    return [found[i] for i in range(len(images))]
-
-
-def _zoom_gain(trials: Sequence[Trial]) -> float:
-    ratios = [
-        verdict.image_score(zoom.under(refine.appearance(each.look), box)) / max(verdict.image_score(heat), 1e-9)
-        for each in trials
-        for box, heat in each.closer
-    ]
+def zoom_gain(cases: Iterable[Case]) -> float:
+    """What brings the refined maps of good parts to the level of their coarse ones."""
+    ratios = []
+    for case in (each for each in cases if each.role == GOOD):
+        look = coarse_maps(case.image, case.frame, case.scorer)
+        regions = refine.regions_of(look, case.scorer.preset)
+        for box, heat in refine.refined_maps(case.image, regions, case.frame.boxes, look.weights, case.scorer):
+            ratios.append(verdict.image_score(zoom.under(look.surface, box)) / max(verdict.image_score(heat), 1e-9))
+        if len(ratios) >= 2 * _FOLDS:
+            break
     return float(np.median(ratios or [1]))
 
 
-def scores(trials: Sequence[Trial], scorer: Scorer, gain: float | None = None) -> Scores:
-    """Without a `gain` for the second look, it is fitted to these."""
-    gain = _zoom_gain(trials) if gain is None else gain
-    second = [refine.combined(each.look, each.closer, gain, each.working, scorer) for each in trials]
-    return Scores(
-        first=np.array([each.look.score for each in trials]),
-        second=np.array([verdict.image_score(heat) for heat in second]),
-        objected=np.array([refine.expert_objects(each.look, scorer.preset) for each in trials]),
-        gain=gain,
-        patches=math.prod(trials[0].working.tiling.grid_hw),
-        fine=screening.is_fine(trials[0].working.least_cells),
-    )
+def probes(images: Images, index: int, turn: int, scorer: Scorer) -> Iterator[Case]:
+    """The image as it is, as a line may disturb it, and with a plain flaw. `turn` says in what way."""
+    image, described = images[index], images.encoded(index).described
+
+    def flawed() -> Array:
+        counted, rng = described.counted(scorer.fitted.ignored), np.random.default_rng(turn)
+        size = max(_FLAW_PATCHES * image.size_hw[1] / image.tiling.grid_hw[1], scorer.preset.min_defect_px or 0)
+        return drawn_flaws.spot(
+            image.frame, drawn_flaws.place_on_part(described.barrier, counted, rng), size, _FLAW_CONTRAST
+        )
+
+    makers: dict[str, Callable[[], Array]] = {
+        DISTURBED: lambda: augmentations.disturbed(image.frame, turn),
+        FLAWED: flawed,
+    }
+    yield Case(turn, PROBED, image, images.encoded(index), scorer)
+    for role, make in makers.items():
+        probe = replace(image, read=make)
+        yield Case(turn, role, probe, images.remembered((role, index, turn), probe), scorer)
 
 
-def final_score(image: Preprocessed, thresholds: verdict.Thresholds, scorer: Scorer) -> float:
-    """Raw, as a live image would get it."""
-    found = scores([trial(image, scorer)], scorer, thresholds.zoom_gain)
-    return found.final(thresholds.gate * thresholds.reject).item()
+@dataclass(frozen=True)
+class GoodParts:
+    """Each array has an entry for every good image."""
+
+    images: Images
+    banks: Banks
+    parts: Array  # photographs of one part share a number
+    enrolled: int  # The first so many. The others are lessons.
+    fixtured: bool
+    checks: Collection[str]  # those that are not switched off
+    rare: Sequence[Example] = ()
+    defective: Sequence[Example] = ()
+
+    def example(self, index: int, bank: MemoryBank, defect: Array | None = None, kind: str = "") -> Example:
+        features = matched(self.images.encoded(index).described, bank, self.images.scorer.fitted.ignored)
+        return Example.of(features, _RESIDUALS // min(self.enrolled, self.most_examples), defect, kind)
+
+    @property
+    def distinct(self) -> int:
+        return len(set(self.parts[: self.enrolled]))
+
+    @property
+    def most_examples(self) -> int:
+        return int(np.clip(_EXAMPLE_PATCHES // math.prod(self.images[0].tiling.grid_hw), 4, _EXAMPLES))
+
+    def fitted_checks(self, usual: dict[int, Example]) -> dict[str, Check]:
+        examples = Examples(list(usual.values()), self.rare, self.defective, self.fixtured, self.distinct)
+        return {name: check for name in self.checks if (check := CHECKS[name].fit(examples))}
 
 
-def by_part(values: Array, parts: Array) -> Array:
-    """One mean for each part, so that near-copies count once."""
-    index = np.unique(parts, return_inverse=True)[1]
-    return np.bincount(index, values) / np.bincount(index)
+@dataclass
+class LeaveOneOut:
+    """`usual` is a bool for each good image. The others are in no model, and are only scored."""
+
+    good: GoodParts
+    usual: Array
+    examples: dict[int, Example] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        good = self.good
+        distinct = np.unique(good.parts[self.usual])
+        count = len(distinct) if len(distinct) <= _FOLDS else _FOLDS_OF_MANY
+        self._folds = np.searchsorted(distinct, good.parts) % count
+        wanted = np.flatnonzero(self.usual)[: good.most_examples]
+        for fold in track(np.unique(self._folds[wanted]), "Comparing good parts"):
+            bank = good.banks.whole.bank(self._unseen(fold))
+            self.examples |= {i: good.example(i, bank) for i in wanted[self._folds[wanted] == fold].tolist()}
+        self.examples = dict(sorted(self.examples.items()))
+
+    def _unseen(self, fold: int) -> Array:
+        """A lone part cannot be left out, and is compared with itself."""
+        return ~self.usual | ((self._folds == fold) & self._folds[self.usual].any())
+
+    def _probed(self) -> list[int]:
+        """The image of each turn."""
+        count = max(_FLAWS, augmentations.DISTURBANCES)
+        return np.resize(np.flatnonzero(self.usual), count).tolist()
+
+    def cases(self, scored: Array) -> Iterator[Case]:
+        """`scored` is a bool for each good image."""
+        good, probed = self.good, self._probed()
+        for fold in track(np.unique(self._folds[scored]), "Leaving each out"):
+            unseen = self._unseen(fold)
+            checks = good.fitted_checks({i: each for i, each in self.examples.items() if not unseen[i]})
+            scorer = good.images.scorer.fitted_with(checks=checks, **good.banks.without(unseen))
+            for i in np.flatnonzero(scored & (self._folds == fold)).tolist():
+                yield Case(i, GOOD, good.images[i], good.images.encoded(i), scorer)
+                for turn in np.flatnonzero(np.equal(probed, i)).tolist():
+                    yield from probes(good.images, i, turn, scorer)
 
 
-def thresholds(found: Scores, parts: Array, used: Array, false_reject_rate: float, source: str) -> verdict.Thresholds:
-    suspicious = verdict.FINE_SUSPICIOUS if found.fine else verdict.SUSPICIOUS
-    gate = verdict.bound(by_part(found.first[used], parts[used]), suspicious, found.patches)
-    review = verdict.bound(by_part(found.final(gate)[used], parts[used]), false_reject_rate, found.patches)
-    return verdict.levels(gate, review, found.gain, source)
+def against_a_few(good: GoodParts, enrolled: Array, few: int, times: int) -> Array:
+    """Each enrolled image's mean log surface score against `times` sets of a `few` other parts.
+
+    Defective parts can vouch for each other in a large bank, but seldom meet in a small one.
+    """
+    count, logs = len(np.unique(good.parts[enrolled])) // few, np.zeros(len(enrolled))
+    sets, plain = good.parts % count, {SURFACE: CHECKS[SURFACE].fit(Examples(()))}
+    for each in track(range(count), "Looking for defective parts"):
+        scorer = good.images.scorer.fitted_with(checks=plain, memory=good.banks.whole.bank(~enrolled | (sets != each)))
+        scorer = replace(scorer, preset=scorer.preset.model_copy(update={"zoom": None}))
+        chosen = np.flatnonzero(enrolled & np.isin((sets - each) % count, range(1, times + 1))).tolist()
+        found = scores(Case(i, GOOD, good.images[i], good.images.encoded(i), scorer) for i in chosen)
+        logs[chosen] += np.log(found.column(SURFACE, chosen) + 1e-9) / times
+    return logs

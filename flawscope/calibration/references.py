@@ -1,31 +1,99 @@
-"""A recipe's stored images, as the encoder sees them."""
+"""A recipe's stored images, decoded and encoded when they are asked for: hundreds do not fit in memory."""
 
-from collections.abc import Sequence
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache, partial
 
-from flawscope.inference.coarse import Preprocessed
-from flawscope.models.presets import Preset
-from flawscope.recipes.file import Reference
+import numpy as np
+
+from flawscope.arrays import Array
+from flawscope.inference.coarse import EncodedFrame, Scorer, encode_frame
+from flawscope.inference.preprocess import Preprocessed
+from flawscope.recipes.recipe import Lesson, Recipe, Reference
 from flawscope.runtimes.graphs import graph_card
-from flawscope.stages import frames
+from flawscope.stages import augmentations, frames
+from flawscope.stages.augmentations import Variation
+from flawscope.stages.frames import Camera
+
+_KEPT_BYTES = 2**29
+MIN_PARTS = 4  # With fewer distinct good parts, their scores say little about the next one's.
 
 
-class Decoded(Sequence[Preprocessed]):
-    """Decoded when they are asked for, since hundreds of frames do not fit in memory."""
+class Images:
+    def __init__(
+        self, read: Callable[[int], Array], sizes_hw: Sequence[Sequence[int]], camera: Camera, scorer: Scorer
+    ) -> None:
+        """`read` gives an image as uint8."""
+        self.scorer, self._sizes, self.camera = scorer, sizes_hw, camera
+        self._read, self._patch_px = read, graph_card(scorer.preset.encoder).patch_px
+        self._recent = lru_cache(maxsize=2)(self._preprocessed)
+        self._kept: dict[Hashable, EncodedFrame] = {}
+        self._room = _KEPT_BYTES
 
-    def __init__(self, stored: Sequence[Reference], camera: frames.Camera, preset: Preset, recipe: str) -> None:
-        patch_px = graph_card(preset.encoder).patch_px
-
-        @lru_cache(maxsize=2)
-        def working(index: int) -> Preprocessed:
-            frame = frames.to_8_bit(stored[index].pixels(), camera, stored[index].name, recipe)
-            return Preprocessed.of(frame, camera, preset, patch_px)
-
-        self._working, self._count = working, len(stored)
+    def at(self, side_patches: int) -> "Images":
+        """The same images at another resolution."""
+        preset = self.scorer.preset.model_copy(update={"side_patches": side_patches})
+        return Images(self._read, self._sizes, self.camera, replace(self.scorer, preset=preset))
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._sizes)
 
-    def __getitem__(self, index: Any) -> Any:
-        return self._working(index)
+    def __getitem__(self, index: int) -> Preprocessed:
+        return self._recent(int(index))
+
+    def _preprocessed(self, index: int) -> Preprocessed:
+        read = partial(self._read, index)
+        return Preprocessed.of(self._sizes[index], read, self.camera, self.scorer.preset, self._patch_px)
+
+    def view(self, index: int, number: int, variation: Variation) -> Preprocessed:
+        image = self[index]
+        return replace(image, read=lambda: augmentations.view(image.pixels, number, variation, index))
+
+    def encoded(self, index: int) -> EncodedFrame:
+        return self.remembered(int(index), self[index])
+
+    def remembered(self, key: Hashable, image: Preprocessed) -> EncodedFrame:
+        """Leave-one-out meets each image several times."""
+        if (frame := self._kept.get(key)) is None:
+            frame = encode_frame(image, self.scorer)
+            halved = replace(frame.described, descriptors=frame.described.descriptors.astype(np.float16))
+            frame = replace(frame, described=halved, tiles=(), guesses=np.zeros(0, np.float32))
+            if halved.descriptors.nbytes <= self._room:
+                self._kept[key], self._room = frame, self._room - halved.descriptors.nbytes
+        return frame
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A recipe's images in the order of their digests, so that the order in which they were given changes nothing."""
+
+    name: str
+    good: tuple[Reference, ...]
+    enrolled: int  # The first so many good ones say what is usual. The others are lessons.
+    vouched: tuple[bool, ...]  # for each good one: whether the user has looked at it
+    defective: tuple[Lesson, ...]
+    frames: tuple[frames.Frame, ...]  # of the good ones, and then the defective
+    camera: Camera
+
+    @classmethod
+    def of(cls, recipe: Recipe) -> "Stored":
+        def digest(image: Reference) -> str:
+            return image.sha256
+
+        enrolled = [each for each in recipe.good_images if not isinstance(each, Lesson)]
+        taught = [each for each in recipe.good_images if isinstance(each, Lesson)]
+        groups = (enrolled, taught) if len(enrolled) >= MIN_PARTS else (recipe.good_images, ())
+        good = tuple(image for group in groups for image in sorted(group, key=digest))
+        defective = tuple(sorted((each for each in recipe.lessons if each.defective), key=digest))
+        seen = tuple(frames.Frame.of(each.pixels()) for each in (*good, *defective))
+        own = [frame for each, frame in zip(good, seen, strict=False) if not enrolled or not isinstance(each, Lesson)]
+        vouched = tuple(isinstance(each, Lesson) or each.ruling == "good" for each in good)
+        return cls(recipe.name, good, len(groups[0]), vouched, defective, seen, frames.learn_camera(own))
+
+    def images(self, scorer: Scorer) -> Images:
+        stored = (*self.good, *self.defective)
+
+        def read(index: int) -> Array:
+            return frames.scaled(stored[index].pixels(), self.camera)
+
+        return Images(read, [frame.size_hw for frame in self.frames], self.camera, scorer)

@@ -18,6 +18,7 @@ from flawscope.cli import (
     inspect,
     prune,
     serve,
+    suspects,
     swap,
     teach,
     train,
@@ -33,6 +34,7 @@ app = typer.Typer(
 )
 for command in (
     enroll.enroll,
+    suspects.suspects,
     inspect.inspect,
     evaluate.evaluate,
     serve.serve,

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from flawscope.cli import options
-from flawscope.cli.console import counted, say
+from flawscope.cli.console import say
+from flawscope.common.wording import counted
 
 
 def archive(

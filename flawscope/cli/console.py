@@ -19,10 +19,6 @@ def plain(text: str, style: str = "") -> Text:
     return Text("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text), style)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def say(message: str, style: str = "") -> None:
     Console(stderr=True, soft_wrap=True).print(plain(message, style))
 
@@ -43,10 +39,12 @@ def verdict_row(label: str, line: Mapping[str, Any]) -> None:
     """One part, on standard output."""
     verdict, defects = line["verdict"], line["defects"]
     details = line.get("error") or f"{shown_score(line['score'], line['review_threshold']):>5}"
+    if line["reasons"]:
+        details += f"  {', '.join(line['reasons'])}:"
     if defects:
         worst = defects[0]
         length = f"{worst['length_mm']:.2f} mm" if worst["length_mm"] else f"{worst['length']:.0f} px"
-        details += f"  {len(defects)}, the worst {length} long at {worst['centre'][0]:.0f}, {worst['centre'][1]:.0f}"
+        details += f" {len(defects)}, the worst {length} long at {worst['centre'][0]:.0f}, {worst['centre'][1]:.0f}"
         details += f" on page {line['page']}" if line["pages"] else ""
-        details += f": {worst['kind']}" if worst["kind"] else ""
+        details += f", {'perhaps ' * (worst['check'] == 'surface')}{worst['kind']}" if worst["kind"] else ""
     _OUT.print(Text.assemble(plain(f"{label}  "), (f"{verdict:<9}", VERDICT_STYLES[verdict]), plain(details)))

@@ -46,12 +46,12 @@ def _packages() -> list[str]:
 
 
 def _runtimes() -> None:
-    from flawscope.runtimes import gpu, target
+    from flawscope.runtimes import gpu, table, target
 
     card, chosen = gpu.first_gpu(), target.choose()
     print(f"\nGPU: {f'{card.name}, compute capability {card.capability}' if card else 'none'}")
     print("\nRuntimes, the fastest first")
-    for runtime in target.PRECISIONS:
+    for runtime in table.RUNTIMES:
         print(f"  {runtime}: {target.obstacle(runtime) or 'works, in ' + ', '.join(target.offered(runtime))}")
     print(f"  Flawscope will use {chosen}: the first that works, in its first precision.")
 

@@ -6,12 +6,17 @@ import typer
 
 import flawscope
 from flawscope import defaults
-from flawscope.cli import options
+from flawscope.cli import options, suspects
 from flawscope.cli.console import say
+from flawscope.common.wording import counted
 
 
 def _by_preset(meaning: str) -> Any:
     return typer.Option(help=meaning, show_default="by preset", rich_help_panel="Zoom")
+
+
+def _found(names: str, meaning: str) -> Any:
+    return typer.Option(names, help=meaning, show_default="found from the images", rich_help_panel="Checks")
 
 
 def enroll(
@@ -25,6 +30,13 @@ def enroll(
         float | None, typer.Option(help="The length in px of the smallest defect that matters. It sets the resolution.")
     ] = None,
     ignore: Annotated[Path | None, typer.Option(help="An image that is white where nothing counts.")] = None,
+    fixtured: Annotated[bool | None, _found("--fixtured/--free", "Whether the part always lies in one place.")] = None,
+    rotates: Annotated[bool | None, _found("--rotates/--no-rotates", "Whether it may lie at any angle.")] = None,
+    flips: Annotated[bool | None, _found("--flips/--no-flips", "Whether it may be mirrored.")] = None,
+    no_check: Annotated[
+        list[str] | None,
+        typer.Option(help="Switch colour, presence, position or taught off.", rich_help_panel="Checks"),
+    ] = None,
     zoom: Annotated[str | None, _by_preset("real, bicubic, unmagnified or off.")] = None,
     expert: Annotated[str | None, _by_preset("What chooses where to zoom: map, memory, head, or an ONNX file.")] = None,
     diffusion_steps: Annotated[int | None, _by_preset("Of the upscaler.")] = None,
@@ -34,11 +46,14 @@ def enroll(
     precision: options.Precision = None,
 ) -> None:
     """Make a recipe from images of good parts. With none it is zero-shot, and works from the product's name."""
+    from flawscope.recipes import conclusions, store
+    from flawscope.runtimes.target import choose
+
     if out is None:
         if not name or Path(name).name != name:
             raise typer.BadParameter("Give --out FILE, or a --name that can be a file's name.")
         out = Path(f"{name}.recipe")
-    _require_replaceable(out, zero_shot=not images)
+    store.require_replaceable(out, None, zero_shot=not images)
     with warnings.catch_warnings(action="ignore", category=flawscope.EnrolmentWarning):
         recipe = flawscope.enroll(
             images or [],
@@ -48,6 +63,10 @@ def enroll(
             mm_per_px=mm_per_px,
             min_defect_size=min_defect_size,
             ignore=ignore,
+            fixtured=fixtured,
+            rotates=rotates,
+            flips=flips,
+            checks_off=no_check or (),
             zoom=zoom,
             expert=expert,
             diffusion_steps=diffusion_steps,
@@ -59,19 +78,9 @@ def enroll(
     for note in recipe.notes:
         say(note, "yellow")
     recipe.save(out)
-    how = f"from {len(recipe.references)} good images" if recipe.references else "zero-shot, with no good images"
+    for line in conclusions.summary(conclusions.metadata_of(recipe, choose(runtime, precision))):
+        say(line)
+    suspects.show(recipe, out, runtime=runtime, precision=precision)
+    used = len(recipe.references) - len(recipe.suspects)
+    how = f"from {counted(used, 'good image')}" if recipe.references else "zero-shot, with no good images"
     say(f'Enrolled "{recipe.name}" {how}: {out} (revision {recipe.revision})')
-
-
-def _require_replaceable(out: Path, *, zero_shot: bool) -> None:
-    """A slip such as `--out good/*`, or forgetting the images, must not cost the user a file."""
-    if not out.exists() or (out.is_file() and not out.stat().st_size):
-        return
-    try:
-        old = flawscope.Recipe.load(out)
-    except flawscope.RecipeError as error:  # A damaged recipe, or one from a later release, may hold lessons too.
-        cause = str(error) if out.suffix == ".recipe" else f"{out} exists, and is not a recipe."
-        raise flawscope.RecipeError(f"{cause} To enroll, move it or choose another --out.") from None
-    if old.lessons or (zero_shot and old.references):
-        lost = f"{len(old.lessons)} lessons" if old.lessons else f"{len(old.references)} good images"
-        raise flawscope.RecipeError(f"{out} holds {lost}, which would be lost. Move it, or choose another --out.")

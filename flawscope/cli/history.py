@@ -15,6 +15,7 @@ def history(
     recipe: Annotated[str | None, typer.Option(help="Only this recipe, as clients call it.")] = None,
     part_id: Annotated[str | None, typer.Option(help="Only this part.")] = None,
     verdict: Annotated[list[str] | None, typer.Option(help="Only pass, review, reject or error. Repeatable.")] = None,
+    reason: Annotated[str | None, typer.Option(help="Only parts that failed this check.")] = None,
     since: Annotated[datetime | None, options.moment('As 2027-01-31 or "2027-01-31 06:00", in local time.')] = None,
     until: Annotated[datetime | None, options.moment("Only before this.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write the rows to this file, and do not print them.")] = None,
@@ -23,12 +24,15 @@ def history(
     folder: options.Records = None,
 ) -> None:
     """List, export and chart what a server has inspected."""
+    from flawscope.checks import CHECKS
     from flawscope.io.atomic import replacing
     from flawscope.monitoring import records
     from flawscope.reports import table
 
     if unknown := set(verdict or ()) - VERDICT_STYLES.keys():
         raise typer.BadParameter(f"{unknown.pop()!r} is none of {', '.join(VERDICT_STYLES)}.", param_hint="--verdict")
+    if reason and reason not in CHECKS:
+        raise typer.BadParameter(f"{reason!r} is none of {', '.join(CHECKS)}.", param_hint="--reason")
     charts, verdicts = None, Counter[str]()
     if chart:
         from flawscope.reports.history import Charts
@@ -36,7 +40,7 @@ def history(
         charts = Charts()
 
     def lines() -> Iterator[dict[str, Any]]:
-        wanted = records.Filter(recipe, part_id, verdict or (), since, until)
+        wanted = records.Filter(recipe, part_id, verdict or (), since, until, reason)
         for line in records.read(folder or records.usual_folder(), wanted):
             verdicts[line["verdict"]] += 1
             if charts:

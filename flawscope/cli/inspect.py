@@ -46,7 +46,7 @@ def inspect_and_show(
     console, verdicts = Console(soft_wrap=True), Counter[str]()
     width = min(60, max(len(str(path)) for path in paths))
     if not as_json:
-        console.print(Text(f"{'image':<{width}}  verdict  score  defects", "bold"))
+        console.print(Text(f"{'image':<{width}}  verdict  score  reasons and defects", "bold"))
     try:
         for outcome in inspect_files(inspector, paths):
             verdicts[outcome.line["verdict"]] += 1

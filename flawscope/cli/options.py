@@ -39,6 +39,7 @@ Records = Annotated[
     Path | None,
     typer.Option("--records", help="The folder of the log.", show_default="$FLAWSCOPE_RECORDS, or the user's data"),
 ]
+Why = Annotated[str, typer.Option(help="The reason for this change, for the audit trail.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON lines instead of a table.")]
 
 

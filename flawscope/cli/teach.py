@@ -6,6 +6,7 @@ import typer
 import flawscope
 from flawscope.cli import options
 from flawscope.cli.console import say
+from flawscope.common.wording import counted, shown_score
 
 if TYPE_CHECKING:
     from flawscope.recipes.teaching import Teaching
@@ -16,13 +17,15 @@ def teach(
     good: Annotated[list[Path] | None, typer.Option(help="A good part that did not pass, or a folder.")] = None,
     defective: Annotated[list[Path] | None, typer.Option(help="A defective part that passed, or a folder.")] = None,
     mask: Annotated[list[Path] | None, typer.Option(help="White on the defect. One for each --defective.")] = None,
+    kind: Annotated[str, typer.Option(help="What to call defects like these.")] = "",
     undo: Annotated[bool, typer.Option("--undo", help="Take the last lesson back.")] = False,
     forget: Annotated[int | None, typer.Option(help="Take the lesson of this number back.")] = None,
+    why: options.Why = "",
     runtime: options.Runtime = None,
     precision: options.Precision = None,
 ) -> None:
-    """Teach a recipe its mistakes. With no option, list its lessons. Exit status: 1 if lessons conflict."""
-    from flawscope.io.atomic import sole_writer
+    """Teach a recipe its mistakes. With no option, list its lessons. Exit status: 1 if one is refused."""
+    from flawscope.recipes import store
 
     if bool(good or defective or mask) + undo + (forget is not None) > 1:
         raise typer.BadParameter("Teach, or take one lesson back, but not both at once.")
@@ -30,17 +33,18 @@ def teach(
         _list(flawscope.Recipe.load(recipe))
         return
     taught = None
-    with sole_writer(recipe):
-        old = flawscope.Recipe.load(recipe)
+    with store.changing(recipe) as old:
         if undo or forget is not None:
             new = old.without_lesson(forget)
         else:
             given = {"good": good or (), "defective": defective or (), "masks": mask or ()}
-            taught = flawscope.teach(old, **given, runtime=runtime, precision=precision)
+            taught = flawscope.teach(old, **given, kind=kind, runtime=runtime, precision=precision)
             new = taught.recipe
             _tell(taught)
-        new.save(recipe)
-    say(f'"{new.name}" has {len(new.lessons)} lessons: {recipe} (revision {new.revision}, was {old.revision})')
+        new.save(recipe, why=why)
+    say(
+        f'"{new.name}" has {counted(len(new.lessons), "lesson")}: {recipe} (revision {new.revision}, was {old.revision})'
+    )
     raise typer.Exit(int(bool(taught and taught.conflicts)))
 
 
@@ -48,12 +52,12 @@ def _list(recipe: "flawscope.Recipe") -> None:
     for number, lesson in enumerate(recipe.lessons, 1):
         kind = ("defective, with a mask" if lesson.mask else "defective") if lesson.defective else "good"
         say(f"{number:3}  {lesson.name}: {kind}")
-    say(f'"{recipe.name}" has {len(recipe.lessons)} lessons (revision {recipe.revision}).')
+    say(f'"{recipe.name}" has {counted(len(recipe.lessons), "lesson")} (revision {recipe.revision}).')
 
 
 def _tell(taught: "Teaching") -> None:
     def short(result: "flawscope.Result | None") -> str:
-        return f"{result.verdict} {result.score:.2f}" if result else "error"
+        return f"{result.verdict} {shown_score(result.score, result.review_threshold)}" if result else "error"
 
     others = [change for change in taught.changes if not change.new]
     moved = [change for change in others if change.was_right != change.is_right]

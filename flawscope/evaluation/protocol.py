@@ -16,7 +16,8 @@ from flawscope.evaluation.datasets import Category, Sample, find_categories
 from flawscope.evaluation.metrics import PixelTally, overlap, ranking
 from flawscope.inspector import Inspector
 from flawscope.recipes.enrolment import enroll
-from flawscope.recipes.file import Recipe
+from flawscope.recipes.recipe import Recipe
+from flawscope.stages.verdict import REVIEW
 
 FIGURES = (
     *("image_auroc", "image_ap", "image_f1_max", "pixel_auroc", "pixel_ap", "pixel_f1_max", "pixel_aupro"),
@@ -93,7 +94,7 @@ def score(category: Category, tests: Sequence[Sample], recipe: Recipe, inspector
         figures=figures,
         good_scores=tuple(scores[~defective].tolist()),
         defective_scores=tuple(scores[defective].tolist()),
-        review_threshold=inspector.calibration.metadata.thresholds.review,
+        review_threshold=REVIEW,
         notes=tuple(notes),
         errors=tuple(errors),
     )

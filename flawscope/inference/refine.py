@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.errors import EngineError
-from flawscope.inference.coarse import CoarseMap, Preprocessed, Scorer
+from flawscope.checks import SURFACE
+from flawscope.checks.surface import Surface
+from flawscope.inference.coarse import CoarseMaps, Scorer, require_numbers
 from flawscope.inference.encoder import Encoded, encode
+from flawscope.inference.preprocess import Preprocessed
 from flawscope.models.presets import Preset, Zoom
 from flawscope.runtimes.engine import Engines
-from flawscope.stages import fusion, screening, tiles, zoom
+from flawscope.stages import fusion, memory_bank, screening, tiles, zero_shot, zoom
 from flawscope.stages.geometry import Box
 
 _UPSCALING = 4
@@ -31,86 +33,91 @@ class Star:
     cover: Array
 
 
-def expert_objects(look: CoarseMap, preset: Preset) -> bool:
+def expert_objects(look: CoarseMaps, preset: Preset) -> bool:
     """Whether an expert with a scale of its own asks for a second look, whatever the first one scored."""
     absolute = preset.zoom is not None and (preset.expert is not None or preset.zoom.expert == "head")
     return absolute and look.expert is not None and bool(look.expert.max() > zoom.THRESHOLD)
 
 
-def regions_of(look: CoarseMap, preset: Preset) -> list[Box]:
+def regions_of(look: CoarseMaps, preset: Preset) -> list[Box]:
     if preset.zoom is None:
         return []
     if look.expert is not None and expert_objects(look, preset):
         guide = look.expert
     else:
-        guide = zoom.relative(look.expert if look.expert is not None and preset.zoom.expert == "memory" else look.heat)
+        by_memory = look.expert is not None and preset.zoom.expert == "memory"
+        guide = zoom.relative(look.expert if look.expert is not None and by_memory else look.maps[SURFACE])
     return zoom.regions(guide, preset.zoom.regions, preset.zoom.sides)
 
 
-def refined_maps(working: Preprocessed, regions: Sequence[Box], boxes: Array, scorer: Scorer) -> RefinedMaps:
+def refined_maps(
+    image: Preprocessed, regions: Sequence[Box], boxes: Array, weights: Array, scorer: Scorer
+) -> RefinedMaps:
+    """`weights` are those of the frame's patches, since a crop does not show what is background."""
     closer = []
-    bank = scorer.fitted.close_memory
-    for box, encoded in close_stages(working, regions, scorer.preset, scorer.engines):
-        distances = fusion.quietened(*scorer.remembered(encoded, bank)) if bank else None
-        logits = None if scorer.head_only_sharpens else next(iter(scorer.head(encoded, boxes)), None)
-        seen = fusion.fuse(distances, logits, scorer.preset.zero_shot_share)
-        if not np.isfinite(seen).all():
-            raise EngineError("The engines gave scores that are not numbers when zooming. Try --precision fp32.")
-        closer.append(
-            (box, tiles.resize_map(seen, (fusion.MAP_SCALE * (box[3] - box[1]), fusion.MAP_SCALE * (box[2] - box[0]))))
-        )
+    for box, encoded in close_stages(image, regions, scorer.preset, scorer.engines):
+        require_numbers(seen := _surface(encoded, boxes, scorer))
+        own = fusion.upsampled(zoom.crop(weights, box, weights.shape))
+        closer.append((box, tiles.resize_map(seen, own.shape) * (1 if scorer.head_scores else own)))
     return closer
 
 
-def combined(look: CoarseMap, closer: RefinedMaps, gain: float, working: Preprocessed, scorer: Scorer) -> Array:
-    """`gain` brings the second look's maps to the scale of the first. What is missing cannot be seen closer."""
-    seen = appearance(look)
-    weight = 1 if scorer.preset.star else _FINE_WEIGHT if screening.is_fine(working.least_cells) else _WEIGHT
-    pasted = zoom.paste(seen, [(box, heat * np.float32(gain)) for box, heat in closer], weight)
-    return scorer.screened(look.unscreened + (pasted - seen), working)
+def _surface(encoded: Encoded, boxes: Array, scorer: Scorer) -> Array:
+    bank, share = scorer.fitted.close_memory, scorer.preset.zero_shot_share
+    if bank is None:
+        return zero_shot.of_head(scorer.head(encoded, boxes)[0])
+    match = memory_bank.search(encoded.descriptors(), np.zeros((len(encoded.kept), 3), np.float32), bank)
+    if scorer.head_scores and share:
+        return fusion.weighted_sum(scorer.head(encoded, boxes)[0], match.distances[encoded.sources], share)
+    surface = scorer.fitted.checks[SURFACE]
+    assert isinstance(surface, Surface)
+    return fusion.upsampled(surface.distances(match.residuals)[encoded.sources])
 
 
-def appearance(look: CoarseMap) -> Array:
-    return look.unscreened if look.missing is None else np.maximum(look.unscreened - look.missing, 0)
+def combined(heat: Array, closer: RefinedMaps, gain: float, image: Preprocessed, scorer: Scorer) -> Array:
+    """`gain` brings the refined maps to the scale of `heat`."""
+    weight = 1 if scorer.preset.star else _FINE_WEIGHT if screening.is_fine(image.least_size) else _WEIGHT
+    pasted = zoom.paste(heat, [(box, seen * np.float32(gain)) for box, seen in closer], weight)
+    return scorer.screened(pasted, image.least_size)
 
 
 def close_stages(
-    working: Preprocessed, regions: Sequence[Box], preset: Preset, engines: Engines
+    image: Preprocessed, regions: Sequence[Box], preset: Preset, engines: Engines
 ) -> Iterator[tuple[Box, Encoded]]:
     """Boxes and their stages: each region, or with a star graph each tile that holds one."""
     if preset.star is None:
         for box in regions:
-            yield box, _encoded(_magnified(working, box, preset, engines), working, preset, engines)
+            yield box, _encoded(_magnified(image, box, preset, engines), image, preset, engines)
         return
-    for tile, held in tiles.sort_into_tiles(regions, working.tiling).items():
-        inputs = {name: x[None] for name, x in vars(star_of(working, tile, held, preset, engines)).items()}
+    for tile, held in tiles.sort_into_tiles(regions, image.tiling).items():
+        inputs = {name: x[None] for name, x in vars(star_of(image, tile, held, preset, engines)).items()}
         yield tile, Encoded.of_grid(engines(preset.star).run(inputs, ["fused"])[0][0])
 
 
-def star_of(working: Preprocessed, tile: Box, regions: Sequence[Box], preset: Preset, engines: Engines) -> Star:
+def star_of(image: Preprocessed, tile: Box, regions: Sequence[Box], preset: Preset, engines: Engines) -> Star:
     """`regions` lie inside `tile`."""
-    pixels, tile_hw = zoom.crop(working.pixels, tile, working.tiling.grid_hw), working.tiling.tile_hw
+    pixels, tile_hw = zoom.crop(image.pixels, tile, image.tiling.grid_hw), image.tiling.tile_hw
     nodes, anchors, cover = [], [], np.zeros((len(regions), *tile_hw), np.float32)
 
     def stages(pixels: Array) -> Array:
-        return _encoded(pixels, working, preset, engines).stages()
+        return _encoded(pixels, image, preset, engines).stages()
 
     for box, covered in zip(regions, cover, strict=True):
         inside = (box[0] - tile[0], box[1] - tile[1], box[2] - tile[0], box[3] - tile[1])
-        nodes.append(zoom.node(stages(_magnified(working, box, preset, engines)), inside, tile_hw))
+        nodes.append(zoom.node(stages(_magnified(image, box, preset, engines)), inside, tile_hw))
         anchors.append(stages(zoom.anchor(pixels, inside, tile_hw)))
         zoom.crop(covered, inside, tile_hw)[:] = 1
     return Star(stages(pixels), np.stack(nodes), np.stack(anchors), cover)
 
 
-def _encoded(pixels: Array, working: Preprocessed, preset: Preset, engines: Engines) -> Encoded:
-    return next(encode([pixels], preset, engines, working.tiling.patch_px))
+def _encoded(pixels: Array, image: Preprocessed, preset: Preset, engines: Engines) -> Encoded:
+    return next(encode([pixels], preset, engines, image.tiling.patch_px))
 
 
-def _magnified(working: Preprocessed, box: Box, preset: Preset, engines: Engines) -> Array:
+def _magnified(image: Preprocessed, box: Box, preset: Preset, engines: Engines) -> Array:
     """The camera's own pixels come first, since diffusion can invent a flaw or erase one."""
-    settings, tiling = preset.zoom or Zoom(), working.tiling
-    crop = zoom.crop(working.frame if settings.pixels == "real" else working.pixels, box, tiling.grid_hw)
+    settings, tiling = preset.zoom or Zoom(), image.tiling
+    crop = zoom.crop(image.frame if settings.pixels == "real" else image.pixels, box, tiling.grid_hw)
     if settings.pixels == "unmagnified":
         return crop
     side = settings.seen_patches * tiling.patch_px

@@ -1,26 +1,27 @@
 """Outlining a part that does not pass: regions from the map, prompts by BPPC, and SAM to trim each to the flaw."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.calibration.artifact import Metadata
-from flawscope.inference.states import Finding
+from flawscope.inference.coarse import NOTHING
+from flawscope.inference.states import Failed, Prompted
 from flawscope.runtimes.engine import Engines
-from flawscope.stages import bppc, regions, tiles, trimming, windows
+from flawscope.stages import bppc, fusion, regions, tiles, trimming, windows
 from flawscope.stages.fusion import MAP_SCALE
 from flawscope.stages.geometry import Box
+from flawscope.stages.verdict import REVIEW
 
 _MAX_PROMPTS = 3  # Further regions keep the map's outline, so that the time for one part is bounded.
 _LEAST_CROP = 3  # patches
 _MASK_CELLS = 4  # SAM's masks have this many cells to one side of a cell of its embedding.
 
 
-def with_prompts(finding: Finding, metadata: Metadata, engines: Engines) -> Finding:
+def with_prompts(finding: Failed, metadata: Metadata, engines: Engines) -> Failed:
     sam, size_hw = metadata.preset.sam, finding.size_hw
-    if sam is None or finding.frame is None:
+    if sam is None:
         return finding
     relief = _relief(finding, metadata)
     to_px = np.tile(np.divide(size_hw, relief.shape)[::-1], 2)
@@ -41,27 +42,29 @@ def with_prompts(finding: Finding, metadata: Metadata, engines: Engines) -> Find
         if prompt:
             rows += [(number, seen.index(square), *row) for row in np.column_stack([prompt.labels, prompt.points_xy])]
     prompts = np.array(rows, np.float32).reshape(-1, 5)
-    return replace(finding, frame=None, windows=np.array(seen), embeddings=embeddings, prompts=prompts)
+    return Prompted(
+        **vars(finding) | {"frame": NOTHING}, windows=np.array(seen), embeddings=embeddings, prompts=prompts
+    )
 
 
-def segment(finding: Finding, metadata: Metadata, engines: Engines) -> tuple[Array, Array]:
-    """The mask at the image's own size, and the map with SAM's outlines blended in."""
+def segment(finding: Failed, metadata: Metadata, engines: Engines) -> tuple[Array, Array]:
+    """The mask at the image's own size, and the map as it is delivered."""
     relief = _relief(finding, metadata)
     coarse = regions.to_mask(relief, finding.size_hw)
     mask = trimming.trim(coarse, relief, _outlines(finding, metadata, engines))
-    regions.drop_small_components(mask, finding.anomaly_map, metadata.thresholds.review)
+    regions.drop_small_components(mask, finding.anomaly_map, REVIEW)
     regions.fill_small_holes(mask)
-    return mask, trimming.blend(finding.anomaly_map, coarse, mask) if metadata.preset.sam else finding.anomaly_map
+    return mask, fusion.sharpened(finding.anomaly_map, finding.logits) if finding.logits.size else finding.anomaly_map
 
 
-def _relief(finding: Finding, metadata: Metadata) -> Array:
-    return regions.relief(finding.anomaly_map, metadata.thresholds.review, absolute=not metadata.parts)
+def _relief(finding: Failed, metadata: Metadata) -> Array:
+    return regions.relief(finding.anomaly_map, REVIEW, absolute=metadata.conclusions is None)
 
 
 def _outlines(
-    finding: Finding, metadata: Metadata, engines: Engines
+    finding: Failed, metadata: Metadata, engines: Engines
 ) -> Iterator[tuple[windows.Window, bppc.Prompt, Array]]:
-    if metadata.preset.sam is None or finding.prompts is None or finding.windows is None or finding.embeddings is None:
+    if metadata.preset.sam is None or not isinstance(finding, Prompted):
         return
     decoder = engines(metadata.preset.sam.as_kind("sam_decoder"))
     for number in np.unique(finding.prompts[:, 0]):
@@ -72,11 +75,10 @@ def _outlines(
         yield tuple(finding.windows[window].tolist()), prompt, bppc.best_mask(masks, ious)
 
 
-def _boxes(finding: Finding, hot: Array) -> list[Box]:
+def _boxes(finding: Failed, hot: Array) -> list[Box]:
     """On the map's grid: the detector's hottest boxes, cut to their hot cells, or else the map's own."""
     heat = finding.anomaly_map
-    found = np.zeros((0, 4)) if finding.boxes is None else finding.boxes
-    detected = [tuple(box) for box in np.rint(found * np.tile(heat.shape[::-1], 2)).astype(int).tolist()]
+    detected = [tuple(box) for box in np.rint(finding.boxes * np.tile(heat.shape[::-1], 2)).astype(int).tolist()]
     held = [bppc.within(hot, box) for box in bppc.top_boxes(detected, heat, _MAX_PROMPTS)]
     return (
         list(dict.fromkeys(bppc.bounds(cells) for cells in held if cells.any()))

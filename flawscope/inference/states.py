@@ -1,4 +1,10 @@
-"""What is known of one page so far: the value that passes from each step of the pipeline to the next."""
+"""What is known of one page after each step of the pipeline.
+
+detect ─┬─ Passed
+        ├─ Suspicious ── zoom ─┬─ Passed
+        │                      └─ Failed
+        └─ Failed ── prompt ── Prompted
+"""
 
 import json
 from dataclasses import dataclass
@@ -7,6 +13,7 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from flawscope.arrays import Array
+from flawscope.stages import verdict
 
 _PLAIN = "json"
 
@@ -14,26 +21,60 @@ _PLAIN = "json"
 @dataclass(frozen=True)
 class Finding:
     size_hw: tuple[int, int]
-    score: float
-    anomaly_map: Array  # on the scale of the score; but raw and unscreened while there are regions to zoom on
-    # The rest is only for a page that is suspicious, or does not pass.
-    regions: Array | None = None  # [n, 4] boxes in patches, until the second look
-    missing: Array | None = None  # the share of the map that zoom leaves alone, likewise
-    kinds: Array | None = None  # [rows, columns, descriptions]
-    frame: Array | None = None  # uint8, until SAM has encoded it
-    boxes: Array | None = None  # the detector's, in fractions of the image
-    windows: Array | None = None  # [n, 3] squares that SAM encoded: left, top and side in px
-    embeddings: Array | None = None  # one for each window
-    prompts: Array | None = None  # [points, 5]: each one's prompt, window, label, x and y
+    scores: dict[str, float]  # by check, on the users' scale
+    anomaly_map: Array  # likewise
+
+    @property
+    def score(self) -> float:
+        return max(self.scores.values())
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return verdict.reasons(self.scores)
 
     def to_bytes(self) -> bytes:
         """For the way between two Triton models."""
         arrays = {name: np.ascontiguousarray(x) for name, x in vars(self).items() if isinstance(x, np.ndarray)}
-        plain = json.dumps({name: x for name, x in vars(self).items() if name not in arrays})
+        plain = json.dumps([type(self).__name__, {name: x for name, x in vars(self).items() if name not in arrays}])
         return safetensors.save(arrays | {_PLAIN: np.frombuffer(plain.encode(), np.uint8)})
 
-    @classmethod
-    def from_bytes(cls, packed: bytes) -> "Finding":
+    @staticmethod
+    def from_bytes(packed: bytes) -> "Finding":
         arrays = safetensors.load(packed)
-        plain = json.loads(arrays.pop(_PLAIN).tobytes())
-        return cls(**arrays | plain | {"size_hw": tuple(plain["size_hw"])})
+        name, plain = json.loads(arrays.pop(_PLAIN).tobytes())
+        state = next(each for each in (Passed, Suspicious, Failed, Prompted) if each.__name__ == name)
+        return state(**arrays | plain | {"size_hw": tuple(plain["size_hw"])})
+
+
+@dataclass(frozen=True)
+class Passed(Finding):
+    """Nothing more is to be done."""
+
+
+@dataclass(frozen=True)
+class Suspicious(Finding):
+    """Only its surface is in doubt. The map is that check's, and is not yet screened."""
+
+    frame: Array  # uint8
+    boxes: Array  # the detector's, in fractions of the image
+    logits: Array  # the head's map, or empty
+    guesses: Array  # [rows, columns, descriptions], or empty
+    regions: Array  # [n, 4] boxes to zoom on, in patches
+    weights: Array  # of each patch
+
+
+@dataclass(frozen=True)
+class Failed(Finding):
+    frame: Array  # uint8; empty where SAM does not need it
+    boxes: Array
+    logits: Array
+    guesses: Array
+    blame: Array  # a uint8 map: which of the `reasons` is the strongest there
+    kinds: dict[str, str]  # what a check calls the defects that it finds
+
+
+@dataclass(frozen=True)
+class Prompted(Failed):
+    windows: Array  # [n, 3] squares that SAM encoded: left, top and side in px
+    embeddings: Array  # one for each window
+    prompts: Array  # [points, 5]: each one's prompt, window, label, x and y

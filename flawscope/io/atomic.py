@@ -33,4 +33,4 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def sole_writer(path: Path) -> FileLock:
     """Two programs that read, change and write one file at once would lose one of the changes."""
-    return FileLock(path.resolve().with_name(f".{path.resolve().name}.lock"))
+    return FileLock(path.resolve().with_name(f".{path.resolve().name}.lock"), is_singleton=True)

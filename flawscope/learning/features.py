@@ -15,8 +15,8 @@ import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.inference import refine
-from flawscope.inference.coarse import Preprocessed
 from flawscope.inference.encoder import encode
+from flawscope.inference.preprocess import Preprocessed
 from flawscope.io import cache
 from flawscope.learning.examples import Example, Examples
 from flawscope.models.presets import Preset, Zoom
@@ -108,7 +108,8 @@ def _encoded(
     example: Example, index: int, *, preset: Preset, engines: Engines, patch_px: int, star: bool
 ) -> dict[str, Array]:
     side = preset.side_patches
-    working = Preprocessed(example.image, Tiling((side, side), (side, side), (0,), (0,), patch_px))
+    tiling = Tiling((side, side), (side, side), (0,), (0,), patch_px)
+    working = Preprocessed(example.image.shape[:2], lambda: example.image, tiling)
     mask = cv2.resize(example.mask.astype(np.uint8) * 255, (MAP_SCALE * side,) * 2, interpolation=cv2.INTER_AREA)
     row = {"masks": mask, "products": np.array(example.product), "kinds": np.array(example.kind)}
     if not star or preset.zoom is None:

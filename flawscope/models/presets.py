@@ -47,8 +47,8 @@ class Preset(BaseModel):
     expert: Network | None = None  # the user's own, in place of `zoom.expert`
     fuses: bool = False  # whether the head has a star graph, and it is used
     zero_shot_share: float | None = None  # of a weighted sum of the two maps, which are otherwise multiplied
-    views: int = 8  # of each good image, at most
-    bank_size: int = 6144
+    views: int = 15  # of each good image, at most
+    bank_size: int = 8192
     min_defect_px: float | None = None
 
     @property
@@ -90,7 +90,6 @@ PRESETS = {
         text=_SIGLIP,
         head=_shipped("fast"),
         sam=_SAM_B,
-        zoom=Zoom(),
     ),
     "accurate": Preset(
         name="accurate",
@@ -105,7 +104,6 @@ PRESETS = {
         head=_shipped("accurate"),
         sam=_SAM_B,
         zoom=Zoom(regions=5, forced=256),
-        views=15,
         bank_size=12288,
     ),
     "dcs": Preset(

@@ -52,7 +52,10 @@ def note(context: RequestContext, metadata: Metadata, report: Mapping[str, Any],
     metric("score", recipe=recipe).observe(report["score"])
     for step, seconds in context.seconds.items():
         metric("step_seconds", recipe=recipe, step=step).observe(seconds)
-    scored = {"recipe": recipe, "revision": metadata.revision, "good_scores": metadata.good_scores}
+    for reason in report["reasons"]:
+        metric("reasons_total", recipe=recipe, reason=reason).increment(1)
+    usual = metadata.conclusions.good_scores if metadata.conclusions else ()
+    scored = {"recipe": recipe, "revision": metadata.revision, "good_scores": usual}
     inputs = {"SCORED": np.array([json.dumps(scored | {"score": report["score"]}).encode()], object)}
     try:
         TritonEngine(WATCHDOG, 1).run(inputs, ["DRIFT"])

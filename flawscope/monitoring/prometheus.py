@@ -9,6 +9,7 @@ from flawscope.monitoring.drift import WINDOW
 
 _FAMILIES = {  # kind, meaning, buckets
     "inspections_total": ("COUNTER", "Inspections, by verdict", None),
+    "reasons_total": ("COUNTER", "Parts that failed a check, by that check", None),
     "score": (
         "HISTOGRAM",
         "Scores; 1 is the reject threshold",

@@ -180,6 +180,7 @@ class Filter:
     verdicts: Sequence[str] = ()
     since: datetime | None = None
     until: datetime | None = None
+    reason: str | None = None
 
 
 def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
@@ -189,6 +190,7 @@ def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
         "recipe = ?": wanted.recipe,
         "part_id = ?": wanted.part_id,
         "verdict IN (SELECT value FROM json_each(?))": json.dumps(wanted.verdicts) if wanted.verdicts else None,
+        "? IN (SELECT value FROM json_each(report, '$.reasons'))": wanted.reason,
         "time >= ?": wanted.since and seconds(wanted.since),
         "time < ?": wanted.until and seconds(wanted.until),
     }
@@ -199,7 +201,8 @@ def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
             query = f"SELECT * FROM inspections WHERE {' AND '.join(given) or 1} ORDER BY time"
             for row in database.execute(query, list(given.values())):
                 image = image_file(folder, row["image"])
-                report = {"version": None} | json.loads(row["report"])
+                report = {"version": None, "reasons": []} | json.loads(row["report"])  # 0.1.0 wrote neither.
+                report["defects"] = [{"check": "surface"} | each for each in report["defects"]]
                 yield report | {
                     "time": datetime.fromtimestamp(row["time"]).astimezone().isoformat(timespec="milliseconds"),
                     "part_id": row["part_id"],

@@ -8,20 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-import numpy as np
 from pydantic import ValidationError
 
 from flawscope import defaults
-from flawscope.calibration.artifact import Calibration, Metadata
-from flawscope.calibration.fit import calibration_folder
 from flawscope.errors import EnrolmentWarning, ImageError, RecipeError
-from flawscope.io.images import Image, encode_png, listed, name_of, printable, read_mask, read_pages
+from flawscope.io.images import Image, encode_lossless, encode_png, listed, name_of, printable, read_mask, read_pages
 from flawscope.models import heads, presets, weights
 from flawscope.progress import track
 from flawscope.recipes import descriptions as description_files
-from flawscope.recipes.file import Recipe, Reference, Settings, explain
+from flawscope.recipes.conclusions import concluded
+from flawscope.recipes.recipe import Recipe, Reference, Settings, explain
 from flawscope.runtimes.target import choose
-from flawscope.stages import frames, verdict
+from flawscope.stages import frames
 
 
 def enroll(
@@ -33,6 +31,10 @@ def enroll(
     mm_per_px: float | None = None,
     min_defect_size: float | None = None,
     ignore: Image | None = None,
+    fixtured: bool | None = None,
+    rotates: bool | None = None,
+    flips: bool | None = None,
+    checks_off: Sequence[str] = (),
     zoom: str | None = None,
     expert: str | os.PathLike[str] | None = None,
     diffusion_steps: int | None = None,
@@ -44,7 +46,8 @@ def enroll(
     """A recipe from paths, folders, encoded bytes or arrays. With none it is zero-shot, and `name` should say what
     the product is. `descriptions` of its defects, a list or a TOML file, add to the built-in ones.
 
-    An unreadable image is left out. That, and all else worth knowing, is in `recipe.notes` and is raised as an
+    `fixtured`, `rotates` and `flips` are found from the images unless they are given. Images that look like defective
+    parts are set aside as `recipe.suspects`, and an unreadable one is left out. That, and all else worth knowing, is in `recipe.notes` and is raised as an
     EnrolmentWarning. `runtime` and `precision` choose what is calibrated now; the recipe works with any.
     """
     target, images = choose(runtime, precision), listed(good_images)
@@ -61,6 +64,10 @@ def enroll(
             false_reject_rate=false_reject_rate,
             mm_per_px=mm_per_px,
             min_defect_size=min_defect_size,
+            fixtured=fixtured,
+            rotates=rotates,
+            flips=flips,
+            checks_off=sorted({checks_off} if isinstance(checks_off, str) else set(checks_off)),  # type: ignore[arg-type]
             zoom=zoom,  # type: ignore[arg-type]
             expert=expert,  # type: ignore[arg-type]
             diffusion_steps=diffusion_steps,
@@ -77,11 +84,10 @@ def enroll(
             read_mask(ignore, name_of(ignore, "The ignore mask"), sizes.pop() if len(sizes) == 1 else None)
         )
     recipe = Recipe(settings.model_copy(update={"networks": pinned}), tuple(references), head=head, ignored=ignored)
-    metadata = Calibration.load(calibration_folder(recipe, target)).metadata
-    notes += _remarks(metadata, [reference.name for reference in references])
-    for note in notes:
+    recipe = concluded(replace(recipe, notes=tuple(notes), change="enrolled"), target)
+    for note in recipe.notes:
         warnings.warn(note, EnrolmentWarning, stacklevel=2)
-    return replace(recipe, notes=tuple(notes))
+    return recipe
 
 
 def blank_recipe(preset: str, sources: Mapping[str, str]) -> Recipe:
@@ -134,13 +140,15 @@ def _read_references(images: Sequence[Image], recipe: str) -> tuple[list[tuple[R
             continue
         for number, page in enumerate(pages, 1):
             called = name if len(pages) == 1 else f"{name} (page {number})"
-            read.append((Reference(called, encode_png(page)), frames.Frame.of(page)))
+            read.append((Reference(called, encode_lossless(page)), frames.Frame.of(page)))
     while read:  # Leaving one out can change what the rest say about the camera.
         camera = frames.learn_camera([frame for _, frame in read])
-        misfits = [reference for reference, frame in read if not frames.depth_fits(frame, camera)]
+        misfits = [reference for reference, frame in read if frames.misfit(frame, camera)]
         if not misfits:
             return read, notes + _odd_sizes(read)
-        notes += [f"Left out: {each.name} has another bit depth than the rest. Save all alike." for each in misfits]
+        notes += [
+            f"Left out: {each.name} has another bit depth or range than the rest. Save all alike." for each in misfits
+        ]
         read = [pair for pair in read if pair[0] not in misfits]
     raise RecipeError(" ".join([f'No good image could be used for "{recipe}".', *notes[:3]]))
 
@@ -151,26 +159,3 @@ def _odd_sizes(read: Sequence[tuple[Reference, frames.Frame]]) -> list[str]:
         return []
     names = ", ".join(reference.name for reference, frame in read if frame.size_hw != (height, width))
     return [f"Not {width}×{height} like the rest: {names}. With these, frames of any shape are accepted."]
-
-
-def _remarks(metadata: Metadata, names: Sequence[str]) -> list[str]:
-    if not names:
-        return []
-    usual = float(np.median(metadata.good_scores))
-    notes = [
-        f"{names[i]} looks unlike the other good images (it scores {metadata.good_scores[i]:.2f}; they score about "
-        f"{usual:.2f}), so it is not used. If such parts are good, add more of them."
-        for i in metadata.odd
-    ]
-    distinct = len(set(metadata.parts))
-    if distinct < len(names):
-        notes.append(
-            f"The {len(names)} images show only {distinct} distinct part{'s' * (distinct > 1)}: near-copies, and "
-            "parts too alike to tell apart, count once. Photograph different parts."
-        )
-    if metadata.thresholds.source != verdict.GOOD_IMAGES:
-        notes.append(
-            f"With fewer than {verdict.MIN_PARTS} distinct good parts, thresholds fitted on generated parts apply. "
-            "Enroll 16 for thresholds that fit this product."
-        )
-    return notes

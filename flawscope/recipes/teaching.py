@@ -1,4 +1,4 @@
-"""Teaching a recipe its mistakes, and saying what that changed."""
+"""Teaching a recipe its mistakes. A lesson that would do harm, or that conflicts, is refused."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -6,16 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from flawscope.calibration.references import Decoded
+from flawscope.calibration.artifact import Metadata
+from flawscope.checks import PRESENCE
+from flawscope.common.wording import counted
 from flawscope.errors import ImageError, RecipeError
 from flawscope.inspector import Inspector
-from flawscope.io.images import Image, encode_png, listed, name_of, printable, read_mask, read_pages
+from flawscope.io.images import Image, encode_lossless, encode_png, listed, name_of, printable, read_mask, read_pages
 from flawscope.progress import track
-from flawscope.recipes.file import Lesson, Recipe, Reference
+from flawscope.recipes.conclusions import concluded
+from flawscope.recipes.recipe import Lesson, Recipe, Reference
 from flawscope.result import Result
-from flawscope.stages import copies, frames
+from flawscope.stages import copies, frames, verdict
 
 _MOST_REFERENCES = 64  # that are inspected before and after
+_ANOTHER_THING = 2 * verdict.REVIEW  # A frame that scores this on presence shows no part, or another product.
 
 
 @dataclass(frozen=True)
@@ -30,21 +34,18 @@ class Change:
 
     @property
     def was_right(self) -> bool:
-        return self._right(self.before)
+        return _is_right(self.before, self.role == "defective")
 
     @property
     def is_right(self) -> bool:
-        return self._right(self.after)
-
-    def _right(self, result: Result | None) -> bool:
-        return (result is not None and result.verdict == "pass") != (self.role == "defective")
+        return _is_right(self.after, self.role == "defective")
 
 
 @dataclass(frozen=True)
 class Teaching:
-    recipe: Recipe  # the new revision, which is not yet saved
+    recipe: Recipe  # the new revision, which is not yet saved. It lacks the lessons that were refused.
     changes: tuple[Change, ...]
-    conflicts: tuple[str, ...]
+    conflicts: tuple[str, ...]  # why each of those was
 
 
 def teach(
@@ -53,12 +54,13 @@ def teach(
     good: Iterable[Image] | Image = (),
     defective: Iterable[Image] | Image = (),
     masks: Iterable[Image] | Image = (),
+    kind: str = "",
     runtime: str | None = None,
     precision: str | None = None,
 ) -> Teaching:
     """Add a lesson for each image. `masks` are white on the defects: one for each defective image, or none.
 
-    `recipe.without_lesson()` takes a lesson back.
+    Defects like these are then called by their `kind`. `recipe.without_lesson()` takes a lesson back.
     """
     old = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
     goods, flawed, painted = listed(good), listed(defective), listed(masks)
@@ -68,37 +70,74 @@ def teach(
         raise RecipeError(f"There are {len(painted)} masks for {len(flawed)} defective images. Give one each, or none.")
     if not old.good_images and not goods:
         raise RecipeError(f'Recipe "{old.name}" has no good image to tell a defect from. Teach some good ones too.')
-    before, lessons = Inspector(old, runtime=runtime, precision=precision), list(old.lessons)
+    before, offered = Inspector(old, runtime=runtime, precision=precision), list[Lesson]()
     given = [(image, False, None) for image in goods]
     for image, is_defect, mask in [*given, *((x, True, painted[i] if painted else None) for i, x in enumerate(flawed))]:
-        lesson = _lesson(image, is_defect, mask, f"Lesson {len(lessons) + 1}", before)
-        if not any(replace(each, name=lesson.name) == lesson for each in lessons):
-            lessons.append(lesson)
-    new = replace(old, lessons=tuple(lessons))
-    after = Inspector(new, runtime=runtime, precision=precision)
-    shown: list[Reference] = [*new.references[:: 1 + len(new.references) // _MOST_REFERENCES], *new.lessons]
-    changes = [
-        Change(each.name, _role(each), each in lessons[len(old.lessons) :], _tried(before, each), _tried(after, each))
-        for each in track(shown, "Comparing")
+        otherwise = f"Lesson {len(old.lessons) + len(offered) + 1}"
+        lesson = lesson_of(image, is_defect, mask, kind * is_defect, otherwise, before.calibration.metadata)
+        if not any(replace(each, name=lesson.name) == lesson for each in (*old.lessons, *offered)):
+            offered.append(lesson)
+
+    enrolled = [each for each in old.good_images if not isinstance(each, Lesson)]
+    shown = [
+        *enrolled[:: 1 + len(enrolled) // _MOST_REFERENCES],
+        *(each for each in old.lessons if not each.sample),
+        *offered,
     ]
-    return Teaching(new, tuple(changes), tuple(_conflicts(shown, changes, after)))
+    was = {each: _tried(before, each) for each in track(shown, "Inspecting")}
+    refused = {each: cause for each in offered if not each.defective and (cause := harm(each, before))}
+    while True:
+        taken = tuple(each for each in offered if each not in refused)
+        new = old.changed(f"taught {counted(len(taken), 'lesson')}", lessons=old.lessons + taken)
+        after = Inspector(new, runtime=runtime, precision=precision)
+        now = {each: _tried(after, each) for each in track(shown, "Comparing")}
+        wanted = [each for each in shown if each in taken or (each not in offered and _holds(was[each], each))]
+        if not taken or not (wrong := [each for each in wanted if not _holds(now[each], each)]):
+            break
+        refused |= _conflicts(wrong, wanted, taken, after.calibration.metadata)
+    changes = (Change(each.name, _role(each), each in offered, was[each], now[each]) for each in shown)
+    causes = (f"{each.name} is refused: {cause}" for each, cause in refused.items())
+    return Teaching(concluded(new, after.target) if taken else old, tuple(changes), tuple(causes))
 
 
-def _lesson(image: Image, defective: bool, mask: Image | None, otherwise: str, inspector: Inspector) -> Lesson:
+def lesson_of(
+    image: Image, defective: bool, mask: Image | None, kind: str, otherwise: str, metadata: Metadata
+) -> Lesson:
     name = printable(name_of(image, otherwise))
     pixels, *more = read_pages(image, name)
     if more:
         raise ImageError(f"{name} has {1 + len(more)} pages. Save the one to teach as a file of its own.")
-    metadata = inspector.calibration.metadata
     frames.to_8_bit(pixels, metadata.camera, name, metadata.settings.name)
-    if mask is None:
-        return Lesson(name, encode_png(pixels), defective)
-    painted = read_mask(mask, name_of(mask, f"The mask of {name}"), pixels.shape[:2])
-    return Lesson(name, encode_png(pixels), defective, encode_png(painted))
+    painted = (
+        None if mask is None else encode_png(read_mask(mask, name_of(mask, f"The mask of {name}"), pixels.shape[:2]))
+    )
+    return Lesson(name, encode_lossless(pixels), defective, painted, printable(kind))
+
+
+def harm(lesson: Lesson, inspector: Inspector) -> str | None:
+    """Why an image must not be learned as good, whatever else is taught."""
+    try:
+        result = inspector.inspect_pages([lesson.pixels()], "it")
+    except ImageError as error:
+        return f"{error} No such frame can be taught as good."
+    if result.check_scores.get(PRESENCE, 0) >= _ANOTHER_THING:
+        return (
+            "it shows no part, only some of one, or another product, and such frames would pass from then on. "
+            "If it is another variant, enroll it with its like."
+        )
+    return None
 
 
 def _role(image: Reference) -> str:
     return ("defective" if image.defective else "good") if isinstance(image, Lesson) else "enrolled"
+
+
+def _is_right(result: Result | None, defective: bool) -> bool:
+    return (result is not None and result.verdict == "pass") != defective
+
+
+def _holds(result: Result | None, image: Reference) -> bool:
+    return _is_right(result, _role(image) == "defective")
 
 
 def _tried(inspector: Inspector, image: Reference) -> Result | None:
@@ -108,26 +147,22 @@ def _tried(inspector: Inspector, image: Reference) -> Result | None:
         return None
 
 
-def _conflicts(images: Sequence[Reference], changes: Sequence[Change], inspector: Inspector) -> list[str]:
-    """Each lesson that does not hold, with the image of the other kind that is most like it."""
-    metadata, told = inspector.calibration.metadata, []
-    wrong = [i for i, each in enumerate(changes) if not each.is_right and (each.role != "enrolled" or each.was_right)]
-    if not wrong:
-        return []
-    small = [
-        copies.thumbnail(each.pixels)
-        for each in Decoded(images, metadata.camera, metadata.preset, metadata.settings.name)
-    ]
-    for i in wrong:
-        flawed = changes[i].role == "defective"
-        rivals = [j for j, each in enumerate(changes) if (each.role == "defective") != flawed]
-        fault = f"{changes[i].name} is defective, but passes" if flawed else f"{changes[i].name} is good, but fails"
-        if not rivals:
-            told.append(f"{fault}. Teach more good images like it.")
-            continue
-        rival = changes[min(rivals, key=lambda j: float(np.square(small[j] - small[i]).mean()))]
-        how = "enrolled as good" if rival.role == "enrolled" else f"taught as {rival.role}"
-        told.append(
-            f"{fault}: it conflicts with {rival.name}, {how}. Take one of them back, or give the defect a mask."
-        )
+def _conflicts(
+    wrong: Sequence[Reference], images: Sequence[Reference], taken: Sequence[Lesson], metadata: Metadata
+) -> dict[Lesson, str]:
+    """For each image that is judged wrongly: itself if it is new, or else the new lesson that is most like it."""
+    small = {each: copies.thumbnail(frames.scaled(each.pixels(), metadata.camera)) for each in images}
+    told: dict[Lesson, str] = {}
+    for image in [each for each in wrong if each in taken] or wrong:
+        flawed = _role(image) == "defective"
+        among: Sequence[Reference] = images if image in taken else taken
+        rivals = [each for each in among if (_role(each) == "defective") != flawed] or among
+        rival = min(rivals, key=lambda each: float(np.square(small[each] - small[image]).mean()))
+        if isinstance(image, Lesson) and image in taken:
+            how = "enrolled as good" if _role(rival) == "enrolled" else f"taught as {_role(rival)}"
+            remedy = "Take one of them back, or give the defect a mask."
+            cause = f"it conflicts with {rival.name}, {how}. {remedy}" if flawed or _role(rival) == "defective" else ""
+            told[image] = cause or "it would still fail. Enroll more good images like it."
+        elif isinstance(rival, Lesson):
+            told[rival] = f"it conflicts with {image.name}, which would then {'pass' if flawed else 'fail'}."
     return told

@@ -1,29 +1,23 @@
 """A report folder, filled as the images are inspected."""
 
-import base64
 import heapq
 import re
 from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from datetime import datetime
 from functools import lru_cache
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
-from flawscope.arrays import Array
 from flawscope.batch import Outcome
 from flawscope.calibration.artifact import Metadata
 from flawscope.common.listing import REPORT_MARKER, REPORT_PICTURES
-from flawscope.common.wording import shown_score
 from flawscope.errors import FlawscopeError
 from flawscope.io.atomic import replacing
 from flawscope.io.images import encode_png
-from flawscope.reports import overlay
+from flawscope.reports import overlay, page
 from flawscope.reports.table import write_csv
 from flawscope.stages.frames import to_8_bit
 
@@ -36,7 +30,7 @@ class ReportFolder:
     """Replaces an earlier report in the same folder, and touches no other file."""
 
     def __init__(self, folder: Path, metadata: Metadata, images: Sequence[Path]) -> None:
-        self._folder, self._facts = folder, metadata
+        self._folder, self._metadata = folder, metadata
         if any(
             parent.resolve().is_relative_to(folder.resolve() / name)
             for parent in {p.parent for p in images}
@@ -72,7 +66,7 @@ class ReportFolder:
         self._lines.append(line)
         if result is None or outcome.pixels is None:
             return
-        frame = to_8_bit(outcome.pixels, self._facts.camera, outcome.path.name, self._facts.settings.name)
+        frame = to_8_bit(outcome.pixels, self._metadata.camera, outcome.path.name, self._metadata.settings.name)
         stem = self._free_stem(outcome.path)
         line |= {"overlay": f"overlays/{stem}.jpg", "mask": f"masks/{stem}.png"}
         with self._marker.open("a", encoding="utf-8") as listed:
@@ -83,7 +77,7 @@ class ReportFolder:
         (self._folder / line["mask"]).write_bytes(mask)
         if len(self._worst) < _PICTURED or result.score > self._worst[0][0]:
             small = overlay.shrunk(frame, _PAGE_SIDE)
-            pictures = tuple(_inline(draw(small, result, _PAGE_SIDE)) for draw in (overlay.draw, overlay.heat_map))
+            pictures = tuple(page.inline(draw(small, result, _PAGE_SIDE)) for draw in (overlay.draw, overlay.heat_map))
             heapq.heappush(self._worst, (result.score, len(self._lines) - 1, (pictures[0], pictures[1])))
             if len(self._worst) > _PICTURED:
                 heapq.heappop(self._worst)
@@ -98,16 +92,8 @@ class ReportFolder:
             line | {"pictures": pictures.get(index)} for index, line in enumerate(self._lines)
         ]
         parts.sort(key=lambda part: -np.inf if part["score"] is None else -part["score"])
-        template = resources.files("flawscope.reports").joinpath("report.html").read_text("utf-8")
-        page = jinja2.Template(template, autoescape=True, trim_blocks=True, lstrip_blocks=True).render(
-            parts=parts,
-            counts=Counter(part["verdict"] for part in parts),
-            metadata=self._facts,
-            shown=lambda score: shown_score(score, self._facts.thresholds.review),
-            made=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
-        )
-        with replacing(self._folder / PAGE) as partial:
-            partial.write_text(page, "utf-8", errors="backslashreplace")
+        counts = Counter(part["verdict"] for part in parts)
+        page.write("report.html", self._folder / PAGE, parts=parts, counts=counts, metadata=self._metadata)
         self._painting.result()
         return self._folder / PAGE
 
@@ -125,7 +111,3 @@ class ReportFolder:
 @lru_cache(maxsize=4)
 def _black(size_hw: tuple[int, ...]) -> bytes:
     return encode_png(np.zeros(size_hw, np.uint8))
-
-
-def _inline(rgb: Array) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(overlay.encode_jpeg(rgb, 80)).decode()

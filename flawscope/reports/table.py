@@ -7,8 +7,8 @@ from typing import Any
 
 _FOUND = ("verdict", "score", "defects", "area_px", "area_mm2", "longest_px", "longest_mm", "kind", "page", "error")
 _MADE_BY = ("thresholds_from", "recipe", "revision", "runtime", "precision")
-REPORT_COLUMNS = ("image", *_FOUND, "overlay", "mask", *_MADE_BY)
-HISTORY_COLUMNS = ("time", "part_id", *_FOUND, "image", *_MADE_BY, "version", "image_lost")
+REPORT_COLUMNS = ("image", *_FOUND, "overlay", "mask", *_MADE_BY, "reasons")
+HISTORY_COLUMNS = ("time", "part_id", *_FOUND, "image", *_MADE_BY, "version", "image_lost", "reasons")
 
 
 def write_csv(path: Path, lines: Iterable[dict[str, Any]], columns: Sequence[str] = REPORT_COLUMNS) -> None:
@@ -21,7 +21,7 @@ def write_csv(path: Path, lines: Iterable[dict[str, Any]], columns: Sequence[str
 
 def _flat(line: dict[str, Any]) -> dict[str, Any]:
     defects = line["defects"]
-    row = line | {"defects": len(defects) if line["verdict"] != "error" else None}
+    row = line | {"reasons": " ".join(line["reasons"]), "defects": len(defects) if line["verdict"] != "error" else None}
     if defects:
         row |= {"area_px": sum(d["area"] for d in defects), "longest_px": max(d["length"] for d in defects)}
         row |= {"kind": defects[0]["kind"]}

@@ -45,7 +45,7 @@ def profile(network: Network) -> dict[str, Span]:
     regions, points = (1, 3, 8), (3, 8, 16)
     varying: dict[str, Sequence[Shape]] = {  # each input's varying axes after the batch, in order
         "pixels": [px, px],
-        "kept": [tuple(min(patches**2, 2 * side[1] ** 2) for patches in (1, *side[1:]))],
+        "kept": [tuple(min(patches**2, 3 * side[1] ** 2) for patches in (1, *side[1:]))],
         "stages": [side, side],
         "text": [(2, 16, 1 + MAX_DESCRIPTIONS)],
         "points": [points],

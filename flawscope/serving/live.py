@@ -17,7 +17,7 @@ from tritonclient.utils import InferenceServerException
 from flawscope.arrays import Array
 from flawscope.calibration.artifact import Calibration, Metadata
 from flawscope.errors import ServerError
-from flawscope.io.images import encode_png
+from flawscope.io.images import encode_lossless
 from flawscope.runtimes.target import choose
 from flawscope.serving import contract, preparing, repository
 from flawscope.serving.context import RequestContext
@@ -85,7 +85,7 @@ class LiveServer:
             if folder in warm:
                 continue
             context = RequestContext(recipe=recipe, manifest=manifest.name, warm_up=True).model_dump_json().encode()
-            image = encode_png(_mosaic(Calibration.load(folder).metadata))
+            image = encode_lossless(_mosaic(Calibration.load(folder).metadata))
             tensors = {"CONTEXT": np.array([context], object), "IMAGE": np.array([image], object)}
             for step in contract.ENSEMBLES["inspect"][1:]:
                 inputs = [
@@ -139,6 +139,9 @@ class LiveServer:
 def _mosaic(metadata: Metadata) -> Array:
     """Like no part, and yet in shades that the recipe's camera gives."""
     height, width = metadata.camera.typical_hw
-    highlight = min(metadata.exposure.highlight, 240) if metadata.exposure else 240
+    highlight = min(metadata.conclusions.exposure.highlight, 240) if metadata.conclusions else 240
     tiles = np.random.default_rng(0).integers(2, size=(height // 8 + 1, width // 8 + 1), dtype=np.uint8)
-    return cv2.resize(tiles * np.uint8(highlight), (width, height), interpolation=cv2.INTER_NEAREST)
+    shades, camera = tiles * np.uint8(highlight), metadata.camera
+    if camera.white is not None and (camera.narrow or camera.floats):
+        shades = (camera.black + (camera.white - camera.black) * (shades / 256 + 1 / 512)).astype(np.float32)
+    return cv2.resize(shades, (width, height), interpolation=cv2.INTER_NEAREST)

@@ -15,7 +15,7 @@ from flawscope.errors import EngineError, FlawscopeError, ServerError
 from flawscope.io import cache
 from flawscope.io.images import printable
 from flawscope.models.networks import Network
-from flawscope.recipes.file import Recipe
+from flawscope.recipes.recipe import Recipe
 from flawscope.runtimes.target import Target
 from flawscope.serving.manifest import Manifest
 from flawscope.serving.processes import ending_with_parent

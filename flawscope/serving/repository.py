@@ -12,7 +12,7 @@ from flawscope.serving import configs, contract
 from flawscope.serving.manifest import Home, Manifest
 
 PYTHON = "python"
-NATIVE_BACKENDS = {"tensorrt": "tensorrt", "cuda": "onnxruntime", "onnxruntime": "onnxruntime"}  # by runtime
+
 _ALWAYS_PYTHON = ("sd_upscaler", "expert")
 
 

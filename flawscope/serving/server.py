@@ -17,6 +17,7 @@ from flawscope import defaults
 from flawscope.errors import FlawscopeError, ServerError
 from flawscope.io import cache
 from flawscope.monitoring import records
+from flawscope.runtimes.table import RUNTIMES
 from flawscope.runtimes.target import Target
 from flawscope.serving import control, gateway, installation, preparing, repository, supervisor
 from flawscope.serving.live import LiveServer
@@ -57,7 +58,7 @@ def run_server(
     seen, manifest = preparing.stamps(recipes), preparing.prepare(recipes, target)
     for name, cause in manifest.broken.items():
         say(f'Not serving "{name}": {cause}')
-    native = repository.NATIVE_BACKENDS.get(target.runtime, "")
+    native = RUNTIMES[target.runtime].triton_backend or ""
     backend = native if native and (installation.find_triton() / "backends" / native).is_dir() else repository.PYTHON
     swapped.keep(kept)
     with ExitStack() as held:

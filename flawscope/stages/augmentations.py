@@ -14,6 +14,7 @@ _TILTS = (1.5, -1.5, 0, 3, -3, 0.7, -0.7)
 _MIRRORS = (1, 0, None, -1, 1, None, 0)  # as cv2.flip names them
 _EXPOSURES = (-1, 1, 0, -0.5, 0.5, 0, 0)  # powers of the light's range
 _SHIFTS = ((7, 7), (-7, 3), (3, -7), (-4, -4), (10, -3), (-3, 10), (0, 7))  # px, mostly parts of a patch
+DISTURBANCES = 7
 _LEAST_LIGHT, _MOST_LIGHT = 1.2, 2.0  # Lamps age, even where the good images were all taken in one minute.
 
 
@@ -51,8 +52,21 @@ def view(pixels: Array, number: int, variation: Variation, image: int = 0) -> Ar
 
 
 def share_out(images: int, budget: int, most: int) -> list[tuple[int, int]]:
-    """About `budget` pairs of an image and one of `most` views. Images that cannot have every view take turns."""
+    """About `budget` pairs of an image and one of `most` views. Each has view 0, and they take turns at the rest."""
     each = int(np.clip(budget // images, 1, most))
-    if each == 1:
-        return [(i, i % most) for i in range(images)]
     return [(i, n and 1 + (n + i * (each - 1)) % (most - 1)) for i in range(images) for n in range(each)]
+
+
+def disturbed(pixels: Array, number: int) -> Array:
+    """What happens on any line, and must not fail a part: the lamp changes, the fixture slips, the file is a JPEG."""
+    height, width = pixels.shape[:2]
+    if (kind := number % DISTURBANCES) < 3:
+        gain = np.array([1.15, 0.85, (1.03, 1, 0.97)][kind], np.float32)
+        return (
+            np.clip((pixels if pixels.ndim == 3 else pixels[..., None]) * gain + 0.5, 0, 255).astype(np.uint8).squeeze()
+        )
+    if kind < 5:
+        return cv2.imdecode(cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, 75])[1], cv2.IMREAD_UNCHANGED)
+    step = round(0.02 * min(height, width)) * (-1) ** kind
+    move = np.array([[1.0, 0, step], [0, 1, step]])
+    return cv2.warpAffine(pixels, move, (width, height), borderMode=cv2.BORDER_REPLICATE)

@@ -1,5 +1,6 @@
 """Boxes and points, as several stages share them."""
 
+import cv2
 import numpy as np
 
 from flawscope.arrays import Array
@@ -16,3 +17,13 @@ def far_apart(points: Array, count: int) -> list[int]:
         gaps[chosen] = -1  # or twins would be one point, chosen twice
         chosen.append(int(gaps.argmax()))
     return chosen
+
+
+def k_means(points: Array, starts: Array) -> tuple[Array, Array]:
+    """Each float32 point's label, and the centres. Lloyd's rounds from the given centres, so with no chance in it."""
+    labels = np.linalg.norm(points[:, None] - starts, axis=2).argmin(axis=1).astype(np.int32)
+    if len(starts) in (1, len(points)):
+        return labels, points.mean(axis=0)[None] if len(starts) == 1 else starts
+    stop = (cv2.TERM_CRITERIA_MAX_ITER, 20, 0)
+    _, found, centres = cv2.kmeans(points, len(starts), labels[:, None], stop, 1, cv2.KMEANS_USE_INITIAL_LABELS)
+    return found.ravel(), centres

@@ -1,4 +1,4 @@
-"""The few-shot memory: a bank of good patches, and each new patch's distance to those nearest it."""
+"""The memory bank of good patches, and what is left of a new patch once its neighbours there have explained it."""
 
 from dataclasses import dataclass
 
@@ -7,28 +7,31 @@ import numpy as np
 
 from flawscope.arrays import Array
 
-# A patch is measured against its nearest on each of several random shards, so one lucky match counts less.
-_SHARDS = 4
-_ODD_SHARE = 0.25
-_SEARCH_WIDTH = 96  # principal components that choose the neighbour; its distance is then measured in full
+SHARDS = 4  # A patch gets one neighbour from each: a plain argmax, where the k nearest would need a sort.
+_SEARCH_WIDTH = 96  # principal components that choose the neighbours; residuals are then taken in full
 _CONTEXT = 0.3  # the weight of a patch's 3×3 surroundings, which steadies it against shifts of less than a patch
+_COLOUR = 0.01  # of one Lab unit in the search, so that a patch finds neighbours of its own colour if there are any
+_RIDGE = 0.05
 _CHUNK = 256  # rows searched at once, so that their scores stay in the CPU's cache
+_BATCH = 2048  # patches whose neighbours are held in memory at once
 
 
 @dataclass(frozen=True)
 class MemoryBank:
-    bank: Array  # [n, width] descriptors
+    descriptors: Array  # [n, width], shard after shard
+    colours: Array  # [n, 3]
     basis: Array  # [width, _SEARCH_WIDTH]
-    index: Array  # [_SEARCH_WIDTH + 1, n], see _index_of
+    index: Array  # see index_of
 
 
 @dataclass(frozen=True)
 class Match:
-    """For each of some descriptors."""
+    """For each of some patches."""
 
-    distances: Array  # the mean squared one to its neighbours, which is twice the cosine distance
-    projected: Array  # on the memory's basis
-    nearest: Array  # the mean of its neighbours
+    keys: Array  # see keys_of
+    residuals: Array  # [n, width]
+    distances: Array  # the cosine distance to the nearest neighbour
+    colours: Array  # [n, SHARDS, 3], of the neighbours
 
 
 def descriptors(tokens: Array, kept: Array, sources: Array) -> Array:
@@ -44,48 +47,55 @@ def descriptors(tokens: Array, kept: Array, sources: Array) -> Array:
     return mixed
 
 
-def principal_axes(candidates: Array) -> Array:
-    sample = candidates[:: max(1, len(candidates) // 16384)]
-    centred = sample - sample.mean(axis=0)
+def principal_axes(samples: Array) -> Array:
+    some = samples[:: max(1, len(samples) // 16384)].astype(np.float32)
+    centred = some - some.mean(axis=0)
     _, axes = np.linalg.eigh(centred.T @ centred)
     return np.ascontiguousarray(axes[:, ::-1][:, :_SEARCH_WIDTH])
 
 
-def build(candidates: Array, basis: Array, cells: Array) -> MemoryBank:
-    """One entry for each of the candidates' cells: rare patches stay as they are, and common ones are averaged."""
-    from scipy.sparse import csr_array
+def keys_of(patches: Array, colours: Array, basis: Array) -> Array:
+    """What neighbours are chosen by: the principal components, and then the colour."""
+    return np.hstack([patches @ basis, np.float32(_COLOUR) * colours])
 
-    names, cells = np.unique(cells, return_inverse=True)
-    sums = csr_array((np.ones(len(cells), np.float32), (cells, np.arange(len(cells))))) @ candidates
-    # A cell's name alone decides its shard, so a slightly different engine leaves nearly every entry where it was.
-    drawn = np.random.default_rng(0).integers(_SHARDS, size=names[-1] + 1)[names]
-    shards = [np.flatnonzero(drawn == shard) for shard in range(_SHARDS)]
+
+def build(sums: Array, counts: Array, basis: Array) -> MemoryBank:
+    """An entry for each cluster that is not empty. `sums` is [clusters, width + 3]: descriptor, then colour."""
+    # A cluster's number alone decides its shard, so a slightly different engine leaves every entry where it was.
+    filled = np.flatnonzero(counts)
+    drawn = np.random.default_rng(0).integers(SHARDS, size=len(counts))[filled]
+    shards = [filled[drawn == shard] for shard in range(SHARDS)]
     length = max(map(len, shards))  # Shorter ones repeat their entries, which changes no nearest one.
-    order = np.concatenate([np.resize(shard if len(shard) else np.arange(len(sums)), length) for shard in shards])
-    bank = (sums / np.linalg.norm(sums, axis=1, keepdims=True))[order]
-    return MemoryBank(bank, basis, _index_of(bank @ basis))
+    order = np.concatenate([np.resize(shard if len(shard) else filled, length) for shard in shards])
+    entries, colours = sums[order, :-3], sums[order, -3:] / counts[order, None].astype(np.float32)
+    entries /= np.sqrt(np.einsum("ij,ij->i", entries, entries))[:, None]
+    return MemoryBank(entries, colours, basis, index_of(keys_of(entries, colours, basis)))
 
 
-def search(queries: Array, memory: MemoryBank) -> Match:
-    """Most patches are plainly known, and one shard shows that. Only the others are looked for on every shard."""
-    projected, length = queries @ memory.basis, len(memory.bank) // _SHARDS
-    nearest = memory.bank[_nearest(projected, memory.index[:, :length])[:, 0]]
-    cosines = np.einsum("ij,ij->i", queries, nearest)
-    odd = np.argsort(cosines, kind="stable")[: 1 + int(_ODD_SHARE * len(queries))]
-    total = nearest[odd]
-    for shard in _nearest(projected[odd], memory.index[:, length:], _SHARDS - 1).T:
-        total += memory.bank[length + shard]
-    nearest[odd] = total / _SHARDS
-    cosines[odd] = np.einsum("ij,ij->i", queries[odd], total) / _SHARDS
-    return Match(np.maximum(2 - 2 * cosines, 0), projected, nearest)
+def search(patches: Array, colours: Array, bank: MemoryBank) -> Match:
+    """A blend of the neighbours explains what lies between good patches, such as an edge a few pixels further on."""
+    if len(patches) > _BATCH:
+        batches = (
+            search(patches[i : i + _BATCH], colours[i : i + _BATCH], bank) for i in range(0, len(patches), _BATCH)
+        )
+        return Match(*map(np.concatenate, zip(*(vars(each).values() for each in batches), strict=True)))
+    keys = keys_of(patches, colours, bank.basis)
+    found = nearest(keys, bank.index, SHARDS)
+    offsets = bank.descriptors[found]
+    np.subtract(patches[:, None], offsets, out=offsets)
+    gram = offsets @ offsets.swapaxes(1, 2)
+    # The weights that sum to 1 and leave the least residual, held near equal by the ridge.
+    weights = np.linalg.solve(gram + _RIDGE * np.eye(SHARDS, dtype=np.float32), np.ones_like(gram[..., :1]))
+    residuals = (weights / weights.sum(axis=1, keepdims=True)).swapaxes(1, 2) @ offsets
+    return Match(keys, residuals[:, 0], gram.diagonal(0, 1, 2).min(axis=1) / 2, bank.colours[found])
 
 
-def _index_of(points: Array) -> Array:
+def index_of(points: Array) -> Array:
     """The nearest point has the largest q·p - |p|²/2. With |p|² as one more row, that is one matrix product."""
     return np.vstack([points.T, -0.5 * np.einsum("ij,ij->i", points, points)])
 
 
-def _nearest(queries: Array, index: Array, shards: int = 1) -> Array:
+def nearest(queries: Array, index: Array, shards: int = 1) -> Array:
     """[n, shards] indices: the nearest in each of that many equal runs of the index."""
     extended = np.hstack([queries, np.ones((len(queries), 1), queries.dtype)])
     length = index.shape[1] // shards
@@ -94,22 +104,22 @@ def _nearest(queries: Array, index: Array, shards: int = 1) -> Array:
     return in_shard + length * np.arange(shards)
 
 
-def cells_of(points: Array, size: int) -> Array:
-    """For each point, the index of the nearest among `size` of them, which are drawn in rounds.
+def clusters_of(points: Array, size: int) -> Array:
+    """For each point, the number of its cluster, of at most `size`. Rare points stay alone; common ones are pooled.
 
-    Each round favours the points that the earlier ones left uncovered.
+    Centres are drawn in rounds, each of which favours the points that the earlier ones left uncovered.
     """
     if len(points) <= size:
         return np.arange(len(points))
     rng = np.random.default_rng(0)
-    gaps, cells = np.full(len(points), np.inf, np.float32), np.zeros(len(points), int)
+    gaps, clusters = np.full(len(points), np.inf, np.float32), np.zeros(len(points), int)
     for share in (1, 1, 1, 1, 2):
         count = share * size // 6
         # The largest of weight / exponential noise are a weighted draw without replacement.
         weights = np.minimum(gaps, 4) ** 2 / rng.standard_exponential(len(points))
         centres = np.argpartition(-weights, count)[:count]
-        nearest = centres[_nearest(points, _index_of(points[centres]))[:, 0]]
-        offsets = points - points[nearest]
+        found = centres[nearest(points, index_of(points[centres]))[:, 0]]
+        offsets = points - points[found]
         distances = np.einsum("ij,ij->i", offsets, offsets)
-        cells, gaps = np.where(distances < gaps, nearest, cells), np.minimum(gaps, distances)
-    return cells
+        clusters, gaps = np.where(distances < gaps, found, clusters), np.minimum(gaps, distances)
+    return np.unique(clusters, return_inverse=True)[1]

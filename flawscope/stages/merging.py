@@ -1,4 +1,4 @@
-"""Skipping plain ground: of a square of four patches that holds nothing, the encoder sees one, which stands for all."""
+"""Token merging: of a square of four patches that holds nothing, the encoder sees one, which stands for all."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,6 @@ from flawscope.arrays import Array
 
 _PLAIN = 1 / 12  # of the image's range of shades
 _STANDS_OUT, _NOISE = 1.5, 3  # A faint mark on a smooth face is not plain: a factor over its surroundings, plus levels.
-_DISCOUNT = 0.4  # The features of plain ground are mostly noise, and a stand-in spreads its noise over four patches.
 _STEP = 16  # With the class token, a multiple of this is kept: an engine then meets few shapes, and those run fastest.
 
 
@@ -36,12 +35,7 @@ def _of_squares(extreme: np.ufunc, pixels: Array, side: int) -> Array:
     return extreme.reduce(strips.reshape(-1, side, *strips.shape[1:]), axis=1).swapaxes(0, 1)
 
 
-def discounted(distances: Array, sources: Array) -> Array:
-    """Each token's distance, laid out on the grid."""
-    return np.where(np.bincount(sources.ravel()) > 1, _DISCOUNT * distances, distances)[sources]
-
-
 def all_patches(pixels: Array, patch_px: int) -> Array:
-    """As `merged_tokens`, with nothing skipped."""
+    """As `merged_tokens`, with nothing merged."""
     rows, columns = (side // patch_px for side in pixels.shape[:2])
     return np.arange(rows * columns).reshape(rows, columns)

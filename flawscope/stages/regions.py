@@ -1,7 +1,7 @@
 """From a map to regions, and from a mask to measured defects."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -78,19 +78,33 @@ def fill_small_holes(mask: Array) -> None:
             cv2.drawContours(mask.view(np.uint8), [hole], 0, (1,), cv2.FILLED)
 
 
-def measure(
-    mask: Array, anomaly_map: Array, mm_per_px: float | None, kinds: Array | None = None, names: Sequence[str] = ()
-) -> tuple[Defect, ...]:
-    """One defect for each piece of the mask, worst first. `kinds` is each patch's match with each of `names`."""
+@dataclass(frozen=True)
+class Names:
+    """What to call a defect, by where it lies."""
+
+    checks: Sequence[str]
+    blame: Array  # a map of indices into `checks`
+    kinds: Mapping[str, str]  # by check. One that has none leaves it to a guess.
+    descriptions: Sequence[str]
+    guesses: Array  # each patch's match with each description, or empty
+
+    def of(self, points_xy: Array, heat: Array, size_hw: tuple[int, ...]) -> tuple[str | None, str]:
+        """The kind, and the check."""
+        check = self.checks[np.bincount(_under(points_xy, self.blame, size_hw), heat).argmax()]
+        if check in self.kinds or not self.guesses.size or not self.descriptions:
+            return self.kinds.get(check), check
+        return self.descriptions[_under(points_xy, self.guesses, size_hw).mean(axis=0).argmax()], check
+
+
+def measure(mask: Array, anomaly_map: Array, mm_per_px: float | None, names: Names | None = None) -> tuple[Defect, ...]:
+    """One defect for each piece of the mask, worst first."""
     defects = []
     for box, points_xy in _pieces(mask):
         length = round(max(cv2.minAreaRect(points_xy.astype(np.int32))[1]) + 1, 1)
         x, y = (points_xy.mean(axis=0) + 0.5).round(1).tolist()
-        sample = points_xy[:: 1 + len(points_xy) // 4096]
-        kind = names[_under(sample, kinds, mask.shape).mean(axis=0).argmax()] if kinds is not None and names else None
-        defect = Defect(
-            box, len(points_xy), length, (x, y), float(_under(points_xy, anomaly_map, mask.shape).max()), kind
-        )
+        heat, step = _under(points_xy, anomaly_map, mask.shape), 1 + len(points_xy) // 4096
+        named = names.of(points_xy[::step], heat[::step], mask.shape) if names else ()
+        defect = Defect(box, len(points_xy), length, (x, y), float(heat.max()), *named)
         defects.append(_with_millimetres(defect, mm_per_px) if mm_per_px else defect)
     return tuple(sorted(defects, key=lambda defect: -defect.score))
 

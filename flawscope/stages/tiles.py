@@ -92,15 +92,21 @@ def working_image(pixels: Array, tiling: Tiling) -> Array:
 
 def cut(working: Array, tiling: Tiling) -> list[Array]:
     """The tiles, row by row."""
-    px, (rows, columns) = tiling.patch_px, tiling.tile_hw
-    return [working[y * px : (y + rows) * px, x * px : (x + columns) * px] for y in tiling.tops for x in tiling.lefts]
+    px = tiling.patch_px
+    return [working[top * px : bottom * px, left * px : right * px] for left, top, right, bottom in boxes(tiling)]
 
 
-def sort_into_tiles(boxes: Sequence[Box], tiling: Tiling) -> dict[Box, list[Box]]:
+def boxes(tiling: Tiling) -> list[Box]:
+    """Of the tiles, in patches."""
+    rows, columns = tiling.tile_hw
+    return [(x, y, x + columns, y + rows) for y in tiling.tops for x in tiling.lefts]
+
+
+def sort_into_tiles(regions: Sequence[Box], tiling: Tiling) -> dict[Box, list[Box]]:
     """Each box, in patches, under the tile whose middle is nearest to its own, and cut to that tile."""
     rows, columns = tiling.tile_hw
     held: dict[Box, list[Box]] = {}
-    for left, top, right, bottom in boxes:
+    for left, top, right, bottom in regions:
         x = tiling.lefts[np.abs(2 * np.array(tiling.lefts) + columns - left - right).argmin()]
         y = tiling.tops[np.abs(2 * np.array(tiling.tops) + rows - top - bottom).argmin()]
         inside = (max(left, x), max(top, y), min(right, x + columns), min(bottom, y + rows))

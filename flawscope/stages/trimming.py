@@ -18,7 +18,6 @@ _SOFTENING = 0.5  # SAM is too sure of edges on a crop so much smaller than the 
 # The vote that a pixel needs, by its region's area in cells. The map swells small flaws, and shrinks large ones.
 _AREAS, _MAJORITIES = (60, 600), (0.92, 0.74)
 _WILD = 0.03  # Where less than this share of a region would stay, SAM has outlined something else.
-_DIMMED = 0.15  # what trimmed cells of the map lose
 
 
 def trim(coarse: Array, relief: Array, outlines: Iterable[tuple[windows.Window, Prompt, Array]]) -> Array:
@@ -45,11 +44,3 @@ def trim(coarse: Array, relief: Array, outlines: Iterable[tuple[windows.Window, 
 def _pieces_at(mask: Array, points_xy: Array) -> Array:
     labels = cv2.connectedComponents(mask.astype(np.uint8))[1]
     return np.isin(labels, labels[points_xy[:, 1], points_xy[:, 0]]) & mask
-
-
-def blend(anomaly_map: Array, coarse: Array, mask: Array) -> Array:
-    """The graded map, dimmed where a region was trimmed."""
-    trimmed = cv2.resize(
-        (coarse & ~mask).view(np.uint8) * np.uint8(255), anomaly_map.shape[::-1], interpolation=cv2.INTER_AREA
-    )
-    return anomaly_map * (1 - np.float32(_DIMMED / 255) * trimmed)

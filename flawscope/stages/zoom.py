@@ -10,7 +10,7 @@ import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.stages.fusion import MAP_SCALE
-from flawscope.stages.geometry import Box, far_apart
+from flawscope.stages.geometry import Box, far_apart, k_means
 from flawscope.stages.verdict import image_score
 
 THRESHOLD = 0.3  # of an expert whose map is a probability
@@ -38,21 +38,11 @@ def regions(expert: Array, most: int, sides: Sequence[int]) -> list[Box]:
     grid_wh = np.array(expert.shape[::-1]) // MAP_SCALE
     sides = [min(side, *grid_wh.tolist()) for side in sides]
     for count in range(1, min(most, len(points)) + 1):
-        labels = _k_means(points, count)
+        labels = k_means(points, points[far_apart(points, count)])[0]
         clusters = [points[labels == label] for label in dict.fromkeys(labels.tolist())]
         if all(_extent(cluster) <= max(sides) for cluster in clusters):
             break
     return list(dict.fromkeys(_square(cluster, sides, grid_wh) for cluster in clusters))
-
-
-def _k_means(points: Array, count: int) -> Array:
-    """Lloyd's rounds from a start that has no chance in it: the first point, then the farthest ones."""
-    centres = points[far_apart(points, count)]
-    start = np.linalg.norm(points[:, None] - centres, axis=2).argmin(axis=1).astype(np.int32)
-    if count in (1, len(points)):
-        return start
-    stop = (cv2.TERM_CRITERIA_MAX_ITER, 20, 0)
-    return cv2.kmeans(points, count, start[:, None], stop, 1, cv2.KMEANS_USE_INITIAL_LABELS)[1].ravel()
 
 
 def _extent(cluster: Array) -> float:

@@ -18,34 +18,40 @@ def unit(vectors):
     return (vectors / np.linalg.norm(vectors, axis=-1, keepdims=True)).astype(np.float32)
 
 
-def test_distances_are_those_of_an_exact_search_of_the_shelves_when_the_basis_loses_nothing():
-    good, queries = unit(np.random.default_rng(0).normal(size=(2, 700, 24)))
-    kept = memory_bank.build(good, memory_bank.principal_axes(good), memory_bank.cells_of(good, 1000))
-    np.testing.assert_allclose(np.sort(np.unique(kept.bank, axis=0), axis=0), np.sort(good, axis=0), atol=1e-6)
-    each = [NearestNeighbors(n_neighbors=1).fit(shelf).kneighbors(queries)[0] for shelf in np.split(kept.bank, 4)]
-    squares = np.square(each)[..., 0]
-    odd = squares[0] >= np.sort(squares[0])[-176]  # a quarter of 700, and one
-    assert memory_bank.search(queries, kept).distances == pytest.approx(
-        np.where(odd, squares.mean(axis=0), squares[0]), rel=1e-4
+def bank_of(good, size):
+    values, basis = np.pad(good, ((0, 0), (0, 3))), memory_bank.principal_axes(good)
+    clusters = memory_bank.clusters_of(good, size)
+    sums = np.zeros((clusters.max() + 1, values.shape[1]), np.float32)
+    np.add.at(sums, clusters, values)
+    return memory_bank.build(sums, np.bincount(clusters), basis)
+
+
+def search(queries, bank):
+    return memory_bank.search(queries, np.zeros((len(queries), 3), np.float32), bank)
+
+
+def test_the_distance_is_that_of_an_exact_search_when_the_basis_loses_nothing():
+    good, queries = (unit(np.random.default_rng(n).normal(size=(n, 24))) for n in (700, 2500))
+    expected = NearestNeighbors(n_neighbors=1, metric="cosine").fit(good).kneighbors(queries)[0][:, 0]
+    assert search(queries, bank_of(good, 1000)).distances == pytest.approx(expected, abs=1e-5)
+
+
+def test_what_lies_between_good_patches_leaves_less_than_what_lies_beside_them():
+    angles = np.linspace(0, 1.5, 40)
+    bank = bank_of(np.float32([np.cos(angles), np.sin(angles), 0 * angles]).T, 100)
+    half_step, at = (angles[1] - angles[0]) / 2, angles[10:30]
+    between = search(np.float32([np.cos(at + half_step), np.sin(at + half_step), 0 * at]).T, bank)
+    beside = search(unit(np.float32([np.cos(at), np.sin(at), 0 * at + 10 * half_step]).T), bank)
+    assert (
+        np.linalg.norm(beside.residuals, axis=1).min()
+        > 9 * half_step
+        > 3 * np.linalg.norm(between.residuals, axis=1).mean()
     )
 
 
 def test_a_bank_of_bounded_size_keeps_the_rare_patches():
     rng = np.random.default_rng(0)
     good = unit(np.concatenate([rng.normal(1, 0.01, (20_000, 16)), rng.normal(0, 1, (50, 16))]))
-    kept = memory_bank.build(good, memory_bank.principal_axes(good), memory_bank.cells_of(good, 600))
-    assert len(np.unique(kept.bank, axis=0)) <= 600
-    assert NearestNeighbors(n_neighbors=1).fit(kept.bank).kneighbors(good[-50:])[0].max() < 1e-3
-
-
-def test_slightly_other_descriptors_give_nearly_the_same_distances():
-    rng = np.random.default_rng(0)
-    good, queries = unit(rng.normal(size=(6000, 16))), unit(rng.normal(size=(500, 16)))
-    found = []
-    for each in (good, unit(good + rng.normal(0, 1e-4, good.shape))):
-        found.append(
-            memory_bank.search(
-                queries, memory_bank.build(each, memory_bank.principal_axes(each), memory_bank.cells_of(each, 600))
-            ).distances
-        )
-    assert np.median(abs(found[0] / found[1] - 1)) < 0.01
+    kept = bank_of(good, 600)
+    assert len(np.unique(kept.descriptors, axis=0)) <= 600
+    assert NearestNeighbors(n_neighbors=1).fit(kept.descriptors).kneighbors(good[-50:])[0].max() < 1e-3

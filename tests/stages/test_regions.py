@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flawscope.stages import regions
-from flawscope.stages.fusion import fuse
+from flawscope.stages.fusion import upsampled
 
 
 def test_a_rectangle_and_a_slanted_line_are_measured_as_drawn():
@@ -27,7 +27,7 @@ def test_a_rectangle_and_a_slanted_line_are_measured_as_drawn():
 def test_a_faint_defect_is_outlined_beside_a_strong_one_and_a_fainter_one_is_not():
     heat = np.full((32, 32), 0.1, np.float32)
     heat[5, 5], heat[20, 20], heat[27, 8] = 9, 1, 0.7
-    mask = regions.to_mask(regions.relief(fuse(heat, None), 0.8), (320, 320))
+    mask = regions.to_mask(regions.relief(upsampled(heat), 0.8), (320, 320))
     assert (mask[55, 55], mask[205, 205], mask[275, 85]) == (True, True, False)
 
 
@@ -42,7 +42,7 @@ def test_on_an_absolute_scale_a_high_peak_does_not_shrink_its_region():
 def test_one_hot_patch_is_outlined_at_its_place_in_an_image_of_any_size(height, width, row, column):
     heat = np.full((32, 32), 0.1, np.float32)
     heat[row, column] = 2
-    anomaly_map = fuse(heat, None)
+    anomaly_map = upsampled(heat)
     mask = regions.to_mask(regions.relief(anomaly_map, 0.8), (height, width))
     (defect,) = regions.measure(mask, anomaly_map, None)
     assert defect.centre[0] == pytest.approx((column + 0.5) * width / 32, abs=1 + width / 100)

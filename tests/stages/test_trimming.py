@@ -35,11 +35,6 @@ def test_where_sam_outlines_something_else_the_maps_outline_stays():
     np.testing.assert_array_equal(trimmed(square(80, 95)), square(30, 70) | square(0, 8))
 
 
-def test_the_map_is_dimmed_only_where_a_region_was_trimmed():
-    blended = trimming.blend(np.ones((SIDE, SIDE), np.float32), square(30, 70), square(40, 60))
-    assert blended[(35, 50, 5), (35, 50, 5)] == pytest.approx([0.85, 1, 1])
-
-
 @given(st.integers(60, 900), st.integers(60, 900), st.floats(0, 1), st.floats(0, 1), st.booleans())
 def test_a_spot_lies_at_one_place_in_a_windows_pixels_its_map_and_its_box(height, width, down, across, crop):
     top, left = round(down * (height - 20)), round(across * (width - 20))

@@ -6,6 +6,10 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Decimal
 EMPTY, TRUNCATED = "is empty (0 bytes)", "truncated"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def shown_score(score: float, review_threshold: float) -> str:
     """Two decimals, or more if need be, and never rounded across a threshold: equal figures have equal verdicts."""
 

@@ -1,0 +1,67 @@
+"""A frame's patches as descriptors and colours, and their match with the memory bank."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from flawscope.arrays import Array
+from flawscope.checks.interface import Features, Patches
+from flawscope.inference.encoder import Encoded
+from flawscope.inference.preprocess import Preprocessed
+from flawscope.stages import foreground, memory_bank, screening, tiles
+from flawscope.stages.memory_bank import MemoryBank
+
+
+@dataclass(frozen=True)
+class Described:
+    """One frame, whatever it is then compared with."""
+
+    descriptors: Array  # [tokens, width]
+    token_colours: Array  # [tokens, 3]
+    sources: Array  # [rows, columns]: each patch's token
+    colours: Array  # [rows, columns, 3]
+    barrier: Array  # [rows, columns]
+
+    def counted(self, ignored: Array | None) -> Array:
+        """A bool grid. A mask that would leave no whole patch is left to the finer map."""
+        hidden = (
+            np.zeros(self.sources.shape, bool) if ignored is None else screening.ignored_on(ignored, self.sources.shape)
+        )
+        return ~hidden | hidden.all()
+
+    def tokens(self, ignored: Array | None) -> Array:
+        """[n, width + 3]: descriptor, then colour. What is ignored must not vouch for the same thing elsewhere."""
+        return np.hstack([self.descriptors, self.token_colours], dtype=np.float32)[
+            np.unique(self.sources[self.counted(ignored)])
+        ]
+
+    def patches(self, keys: Array, ignored: Array | None) -> Patches:
+        return Patches(keys[self.sources], self.barrier, self.counted(ignored))
+
+
+def describe(image: Preprocessed, encoded: Iterable[Encoded]) -> Described:
+    """From each of its tiles."""
+    descriptors, grids, count = [], [], 0
+    for tile in encoded:
+        descriptors.append(tile.descriptors())
+        grids.append(tile.sources + count)
+        count += len(tile.kept)
+    sources = tiles.stitch(grids, image.tiling)
+    used, places, numbers = np.unique(sources, return_index=True, return_inverse=True)  # Tiles overlap.
+    shades = foreground.lab(image.pixels, image.tiling.patch_px)
+    colours = foreground.patch_colours(shades)
+    return Described(
+        descriptors[0] if len(descriptors) == 1 else np.concatenate(descriptors)[used],
+        colours.reshape(-1, 3)[places],
+        numbers.reshape(sources.shape),
+        colours,
+        foreground.barrier(shades),
+    )
+
+
+def matched(frame: Described, bank: MemoryBank, ignored: Array | None) -> Features:
+    match = memory_bank.search(frame.descriptors.astype(np.float32, copy=False), frame.token_colours, bank)
+    patches = frame.patches(match.keys, ignored)
+    gaps = foreground.colour_gaps(frame.colours, match.colours[frame.sources])
+    return Features(patches, patches.weights(), frame.sources, match.residuals, match.distances, gaps)
