@@ -2,6 +2,8 @@
 
 python benchmarks/accuracy.py mvtec/                       zero-shot
 python benchmarks/accuracy.py mvtec/ --shots 1 2 4 16      or all the good images that there are
+python benchmarks/accuracy.py mvtec/ --shots 16 --draws 5 --features features/     the spread over random good images
+python benchmarks/accuracy.py mvtec/ --shots 100 --defective 8         8 of those 100 are defective, and are not tested
 python benchmarks/accuracy.py mvtec/ --shots 4 --scales 50 25
 python benchmarks/accuracy.py mvtec/ --shots 16 --disturbed
 python benchmarks/accuracy.py mvtec/ --ablation --train-on visa/       the modules of DCS
@@ -11,18 +13,20 @@ python benchmarks/accuracy.py mvtec/ --shots 4 --ablation zoom         the steps
 import argparse
 import itertools
 import tempfile
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import cv2
+import feature_cache
 import numpy as np
 
 import flawscope
 from flawscope import defaults
 from flawscope.arrays import Array
-from flawscope.evaluation.datasets import find_categories
-from flawscope.evaluation.protocol import Evaluation, mean_figures
+from flawscope.evaluation.datasets import Category, find_categories
+from flawscope.evaluation.protocol import Evaluation, mean_figures, score
 from flawscope.io.images import encode_png, find_images, read_pages
 from flawscope.models import presets, weights
 from flawscope.runtimes.target import choose
@@ -50,13 +54,47 @@ def evaluate_all(folders: Sequence[Path], **options: Any) -> list[Evaluation]:
     return evaluations
 
 
+def drawn(category: Category, options: dict[str, Any], defective: int, seed: int | None) -> Evaluation:
+    """With a `seed`, the enrolled images are drawn at random. Otherwise they are the first good ones."""
+    enrolment = {name: value for name, value in options.items() if name != "shots"}
+    (good, tests), rng = category.split(options["shots"]), np.random.default_rng(seed)
+    flawed = [each for each in tests if each.defective]
+    if seed is not None:  # from those that are not tested
+        pool = sorted(set(category.good) - {each.image for each in tests})
+        good, flawed = (
+            [pool[i] for i in rng.permutation(len(pool))[: len(good)]],
+            [flawed[i] for i in rng.permutation(len(flawed))],
+        )
+    mixed = [flawed[i] for i in np.linspace(0, len(flawed) - 1, defective).astype(int)]
+    recipe = flawscope.enroll(
+        [*good[: len(good) - defective], *(each.image for each in mixed)], category.name, **enrolment
+    )
+    inspector = flawscope.Inspector(recipe, precision=options["precision"])
+    found = score(category, [each for each in tests if each not in mixed], recipe, inspector)
+    if found.errors:
+        raise SystemExit(f"{len(found.errors)} images could not be inspected. The first: {found.errors[0]}")
+    return found
+
+
 def main_table(args: argparse.Namespace, options: dict[str, Any]) -> None:
-    evaluations = evaluate_all(args.folders, **options)
-    print(f"\n{options['shots']} good images\n")
+    """With several draws, each cell is their mean and standard deviation."""
+
+    def print_draws(label: str, draws: Sequence[dict[str, float]]) -> None:
+        means = shown({name: float(np.mean([each[name] for each in draws])) for name in draws[0]})
+        spreads = [
+            f" ± {np.std([x[name] for x in draws], ddof=1):.1f}" if draws[1:] and name in draws[0] else ""
+            for name in COLUMNS
+        ]
+        print_row(label, *map(str.__add__, means, spreads))
+
+    print(f"\n{options['shots']} enrolled images, {args.defective} of them defective\n")
     print_heading("category")
-    for each in evaluations:
-        print_row(each.category, *shown(each.figures))
-    print_row("**mean**", *shown(mean_figures(evaluations)))
+    rows = []
+    for category in (each for folder in args.folders for each in find_categories(folder)):
+        if category.good or not options["shots"]:
+            rows.append([drawn(category, options, args.defective, seed) for seed in range(args.draws) or [None]])
+            print_draws(category.name, [each.figures for each in rows[-1]])
+    print_draws("**mean**", [mean_figures(draw) for draw in zip(*rows, strict=True)])
 
 
 def scales(args: argparse.Namespace, options: dict[str, Any]) -> None:
@@ -67,9 +105,9 @@ def scales(args: argparse.Namespace, options: dict[str, Any]) -> None:
             copies = [
                 shrunk_copy(folder, Path(scratch) / folder.resolve().name, percent / 100) for folder in args.folders
             ]
-            for zoom in ("off", None):
+            for zoom in ("off", "real"):
                 figures = mean_figures(evaluate_all(copies, **options, zoom=zoom))
-                print_row(f"{percent}%", zoom or "on", *shown(figures))
+                print_row(f"{percent}%", zoom, *shown(figures))
 
 
 def shrunk_copy(folder: Path, copy: Path, scale: float) -> Path:
@@ -158,6 +196,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--shots", type=int, nargs="+", default=[0])
+    parser.add_argument("--draws", type=int, default=0, help="of the good images, at random (default: the first ones)")
+    parser.add_argument("--defective", type=int, default=0, help="how many of the enrolled images are defective")
+    parser.add_argument("--features", type=Path, help="a folder to keep the encoder's answers in")
+    parser.add_argument("--zoom")
     parser.add_argument("--scales", type=int, nargs="+", metavar="PERCENT")
     parser.add_argument("--disturbed", action="store_true", help="good parts, lit differently or shifted")
     parser.add_argument("--preset", default=defaults.PRESET)
@@ -169,7 +211,10 @@ if __name__ == "__main__":
     parser.add_argument("--epochs", type=float)
     parser.add_argument("--out", type=Path, default=Path("training"), help="for the heads and their features")
     args = parser.parse_args()
-    options = {"preset": args.preset, "precision": args.precision}
+    warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
+    if args.features:
+        feature_cache.install(args.features)
+    options = {"preset": args.preset, "precision": args.precision} | ({"zoom": args.zoom} if args.zoom else {})
     options["networks"] = dict(pair.split("=", 1) for pair in args.network)
     asked = {dcs_ablation: args.ablation == "dcs", zoom_ablation: args.ablation == "zoom"}
     tables = [table for table, on in (asked | {scales: args.scales, disturbed: args.disturbed}).items() if on]

@@ -1,62 +1,60 @@
-"""What SAM adds: the mean IoU of the delivered masks, against the same maps cut by each plain threshold rule.
+"""How good the outlines are: mean IoU of the map's plain cut and of the delivered mask, and median ratios of length.
 
-A defective part that passes counts zero. Each category weighs the same. The rule is chosen with hindsight.
+A defective part that passes has an IoU of zero, and no length.
 """
 
 import argparse
 import warnings
-from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 import flawscope
 from flawscope.arrays import Array
 from flawscope.evaluation.datasets import Category, find_categories
 from flawscope.evaluation.metrics import overlap
-from flawscope.stages import regions
+from flawscope.io.images import read_pages
+from flawscope.stages import drawn_flaws, foreground, regions
 
-LEVELS = np.arange(0.2, 0.9, 0.05).round(2).tolist()
-SAM = "SAM"
-
-
-def cuts(result: flawscope.Result) -> Iterator[tuple[str, Array]]:
-    size_hw, anomaly_map = (result.height, result.width), result.anomaly_map
-    whole = cv2.resize(anomaly_map, size_hw[::-1])
-    for level in LEVELS:
-        yield f"a score of {level}", whole > level
-        yield f"{level} of the image's peak", whole > level * anomaly_map.max()
-        relief = regions.relief(anomaly_map, result.review_threshold, level)
-        yield f"{level} of the way up to each region's peak", regions.to_mask(relief, size_hw, level)
+SPOTS, SPOT_PX = 10, 19
 
 
-def mean_overlaps(category: Category, shots: int) -> dict[str, float]:
+def length_ratio(result: flawscope.Result, truth: Array) -> float:
+    """Of the largest true defect: the length of the found one that covers most of it, over its own."""
+    largest = max(regions.measure(truth, truth, None), key=lambda each: each.area)
+    left, top, right, bottom = largest.box
+    own = np.zeros_like(truth)
+    own[top:bottom, left:right] = (truth & result.mask)[top:bottom, left:right]
+    found = max(result.defects, key=lambda x: own[x.box[1] : x.box[3], x.box[0] : x.box[2]].sum())
+    return found.length / largest.length if own.any() else np.nan
+
+
+def figures(category: Category, shots: int) -> list[float]:
     references, tests = category.split(shots)
-    with_sam = flawscope.Inspector(flawscope.enroll(references, category.name))
-    without = flawscope.Inspector(flawscope.enroll(references, category.name, networks={"sam": "none"}))
-    totals: dict[str, float] = defaultdict(float)
-    defective = [sample for sample in tests if sample.masks]
-    for sample in defective:
-        result = without.inspect(sample.image)
-        truth = sample.truth(result.mask.shape)
-        if result.verdict != "pass" and truth is not None:
-            for rule, mask in (*cuts(result), (SAM, with_sam.inspect(sample.image).mask)):
-                totals[rule] += 100 * overlap(mask, truth) / len(defective)
-    return totals
+    inspector = flawscope.Inspector(flawscope.enroll(references, category.name))
+    plain, delivered, ratios, drawn = [], [], [], []
+    for sample in (each for each in tests if each.masks):
+        result = inspector.inspect(sample.image)
+        if (truth := sample.truth(result.mask.shape)) is not None and truth.any():
+            cut = regions.to_mask(regions.relief(result.anomaly_map, result.review_threshold), truth.shape)
+            plain.append(overlap(cut, truth) * bool(result.defects))
+            delivered.append(overlap(result.mask, truth))
+            ratios += [length_ratio(result, truth)] if result.defects else []
+    for seed, sample in enumerate([each for each in tests if not each.defective][:SPOTS]):
+        image = inspector.calibration.metadata.preprocessed(read_pages(sample.image, category.name)[0])
+        barrier = foreground.barrier(foreground.lab(image.pixels, image.tiling.patch_px))
+        at_xy = drawn_flaws.place_on_part(barrier, barrier >= 0, np.random.default_rng(seed))
+        result = inspector.inspect(spotted := drawn_flaws.spot(image.frame, at_xy, SPOT_PX, 0.6))
+        drawn += [length_ratio(result, np.atleast_3d(spotted != image.frame).any(axis=2))] if result.defects else []
+    return [100 * np.mean(plain), 100 * np.mean(delivered), np.nanmedian(ratios), np.nanmedian(drawn)]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--shots", type=int, default=4)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--shots", type=int, default=16)
     args = parser.parse_args()
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
-    table = {each.name: mean_overlaps(each, args.shots) for each in find_categories(args.folder) if each.good}
-    rules = {rule for row in table.values() for rule in row} - {SAM}
-    best = max(sorted(rules), key=lambda rule: sum(row[rule] for row in table.values()))
-    table["mean"] = {rule: float(np.mean([row[rule] for row in table.values()])) for rule in (best, SAM)}
-    print(f"| category | the map, cut at {best} | with SAM |\n|---|---|---|")
-    for name, row in table.items():
-        print(f"| {name} | {row[best]:.1f} | {row[SAM]:.1f} |")
+    print("| category | IoU of the map | delivered | length, found over true | of a drawn spot |\n" + "|---" * 5 + "|")
+    for category in (each for folder in args.folders for each in find_categories(folder) if each.good):
+        print(f"| {category.name} |", " | ".join(f"{x:.2f}" for x in figures(category, args.shots)), "|", flush=True)

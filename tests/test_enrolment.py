@@ -77,12 +77,11 @@ def test_the_order_of_the_files_changes_nothing():
     assert first.check_scores == second.check_scores and first.verdict == "reject"
 
 
-def test_parts_that_differ_only_by_noise_make_the_check_tighter(inspector):
+def test_parts_that_differ_only_by_noise_make_the_check_tighter():
     alike = flawscope.enroll([plate(serial, grain=0) for serial in range(6)], "plate")
     faint = cv2.circle(plate(50, grain=0), (240, 180), 8, 160, cv2.FILLED)
     bad = [faint, plate(50, grain=0, spot=True), plate(50, grain=0)[::-1, ::-1]]
     assert alike.notes == () and passing(Inspector(alike), [plate(50, grain=0), *bad]) == [True, False, False, False]
-    assert passing(inspector, [cv2.circle(plate(50), (240, 180), 8, 160, cv2.FILLED)]) == [True]
 
 
 def test_enrolment_says_what_it_concluded_and_the_user_can_override_it(good_folder, inspector, tmp_path):

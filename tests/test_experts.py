@@ -13,6 +13,9 @@ from flawscope.inference.states import Suspicious
 from flawscope.models.presets import Zoom
 from flawscope_client import Client
 
+# A part that has failed another check is not zoomed on.
+SURFACE_ALONE = {"checks_off": ["colour", "position", "presence"]}
+
 
 def zoomed_on(inspector, image):
     """The regions, as boxes in the image's px."""
@@ -26,7 +29,7 @@ def holds(box, x, y):
 
 
 def test_a_clean_part_is_encoded_once_and_a_suspicious_one_again_up_close(good_folder, monkeypatch):
-    inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", zoom="real"))
+    inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", zoom="real", **SURFACE_ALONE))
     encoder = inspector.engines(inspector.calibration.metadata.preset.encoder)
     seen, run = [], encoder.run
     monkeypatch.setattr(
@@ -41,7 +44,7 @@ def test_a_clean_part_is_encoded_once_and_a_suspicious_one_again_up_close(good_f
 
 @pytest.mark.parametrize("expert", ["memory", "head"])
 def test_either_of_our_maps_can_be_the_expert(good_folder, expert):
-    inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", expert=expert))
+    inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", expert=expert, **SURFACE_ALONE))
     assert any(holds(box, *SPOT_XY) for box in zoomed_on(inspector, plate(50, spot=True)))
     assert inspector.inspect(plate(50, spot=True)).verdict == "reject"
 
@@ -96,7 +99,7 @@ def test_an_onnx_model_guides_the_zoom_embedded_and_on_triton(good_folder, tmp_p
         }""",
     )
     (tmp_path / "recipes").mkdir()
-    flawscope.enroll(good_folder, "plate", expert=model).save(tmp_path / "recipes" / "plate.recipe")
+    flawscope.enroll(good_folder, "plate", expert=model, **SURFACE_ALONE).save(tmp_path / "recipes" / "plate.recipe")
     inspector, image = flawscope.Inspector(tmp_path / "recipes" / "plate.recipe"), plate(50, spot=True)
     assert holds(zoomed_on(inspector, image)[0], *SPOT_XY)
     with serving(tmp_path / "recipes") as server, Client(server.address) as client:

@@ -16,7 +16,7 @@ def stamped(serial):
 def dimpled(serial, at_xy=(240, 180)):
     """A faint ring that the recipe lets pass, and its mask."""
     image, ring = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 5, 1, 2) > 0
-    image[ring] -= 16
+    image[ring] -= 7
     return image, cv2.circle(np.zeros_like(image), at_xy, 7, 1, cv2.FILLED) > 0
 
 
@@ -78,8 +78,8 @@ def test_the_command_needs_no_mask_and_saves_no_lesson_that_conflicts(recipe_fil
     same = [write(tmp_path / name, stamped(60)) for name in ("fine.png", "flawed.png")]
     faint = write(tmp_path / "faint.png", dimpled(62)[0])
     done = run("teach", path, "--good", same[0], "--defective", same[1], "--defective", faint)
-    assert done.returncode == 1 and "flawed.png is refused: it conflicts with fine.png" in done.stderr
-    assert [each.name for each in flawscope.Recipe.load(path).lessons] == ["fine.png", "faint.png"]
+    assert done.returncode == 1 and "fine.png is refused: it conflicts with flawed.png" in done.stderr
+    assert [each.name for each in flawscope.Recipe.load(path).lessons] == ["flawed.png", "faint.png"]
     inspector = flawscope.Inspector(path)
     assert inspector.inspect(faint).defects[0].centre == pytest.approx((240, 180), abs=15)
     assert inspector.inspect(plate(50)).verdict == "pass"

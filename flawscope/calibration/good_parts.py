@@ -44,6 +44,7 @@ def fit(stored: Stored, images: Images, settings: Settings, target: Target, guid
     good = GoodParts(
         images, banks, parts, stored.enrolled, fixtured, [name for name in CHECKS if name not in settings.checks_off]
     )
+    good = replace(good, pose=variation if settings.rotates or settings.flips else None)
     enrolled = np.arange(count) < stored.enrolled
     known = np.isin([each.sha256 for each in stored.good], [each.sha256 for each in told.suspects]) if told else None
     odd, trial, found = suspects.sort_out(good, enrolled, np.array(stored.vouched), known)

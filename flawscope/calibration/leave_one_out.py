@@ -18,11 +18,13 @@ from flawscope.inference.preprocess import Preprocessed
 from flawscope.inference.states import Suspicious
 from flawscope.progress import track
 from flawscope.stages import augmentations, drawn_flaws, verdict, zoom
+from flawscope.stages.augmentations import Variation
 from flawscope.stages.memory_bank import MemoryBank
 
 _FOLDS, _FOLDS_OF_MANY = 16, 8  # With more distinct parts than the first, several are left out together.
 _EXAMPLES, _EXAMPLE_PATCHES, _RESIDUALS = 128, 200_000, 16384  # that checks are fitted on, at most
-_FLAWS, _FLAW_PATCHES, _FLAW_CONTRAST = 6, 1.5, 0.5
+_FLAW_PATCHES, _FLAW_CONTRAST = 1.5, 0.5
+_POSES = 3
 _NEVER = 2.0**20  # a level that no raw score reaches
 
 GOOD, PROBED, DISTURBED, FLAWED = "good", "probed", "disturbed", "flawed"  # The last three are numbered by turn.
@@ -83,9 +85,14 @@ def zoom_gain(cases: Iterable[Case]) -> float:
     return float(np.median(ratios or [1]))
 
 
-def probes(images: Images, index: int, turn: int, scorer: Scorer) -> Iterator[Case]:
+def probes(images: Images, index: int, turn: int, scorer: Scorer, pose: Variation | None) -> Iterator[Case]:
     """The image as it is, as a line may disturb it, and with a plain flaw. `turn` says in what way."""
     image, described = images[index], images.encoded(index).described
+
+    def disturbed() -> Array:
+        if pose and turn >= augmentations.DISTURBANCES:
+            return augmentations.view(image.frame, 1, replace(pose, light=1), index + turn)
+        return augmentations.disturbed(image.frame, turn)
 
     def flawed() -> Array:
         counted, rng = described.counted(scorer.fitted.ignored), np.random.default_rng(turn)
@@ -95,7 +102,7 @@ def probes(images: Images, index: int, turn: int, scorer: Scorer) -> Iterator[Ca
         )
 
     makers: dict[str, Callable[[], Array]] = {
-        DISTURBED: lambda: augmentations.disturbed(image.frame, turn),
+        DISTURBED: disturbed,
         FLAWED: flawed,
     }
     yield Case(turn, PROBED, image, images.encoded(index), scorer)
@@ -114,6 +121,7 @@ class GoodParts:
     enrolled: int  # The first so many. The others are lessons.
     fixtured: bool
     checks: Collection[str]  # those that are not switched off
+    pose: Variation | None = None  # if the user allows one that the images may not show
     rare: Sequence[Example] = ()
     defective: Sequence[Example] = ()
 
@@ -159,7 +167,7 @@ class LeaveOneOut:
 
     def _probed(self) -> list[int]:
         """The image of each turn."""
-        count = max(_FLAWS, augmentations.DISTURBANCES)
+        count = augmentations.DISTURBANCES + _POSES * bool(self.good.pose)
         return np.resize(np.flatnonzero(self.usual), count).tolist()
 
     def cases(self, scored: Array) -> Iterator[Case]:
@@ -172,7 +180,7 @@ class LeaveOneOut:
             for i in np.flatnonzero(scored & (self._folds == fold)).tolist():
                 yield Case(i, GOOD, good.images[i], good.images.encoded(i), scorer)
                 for turn in np.flatnonzero(np.equal(probed, i)).tolist():
-                    yield from probes(good.images, i, turn, scorer)
+                    yield from probes(good.images, i, turn, scorer, good.pose)
 
 
 def against_a_few(good: GoodParts, enrolled: Array, few: int, times: int) -> Array:

@@ -1,5 +1,6 @@
 """A recipe's stored images, decoded and encoded when they are asked for: hundreds do not fit in memory."""
 
+import hashlib
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -67,28 +68,32 @@ class Images:
 class Stored:
     """A recipe's images in the order of their digests, so that the order in which they were given changes nothing."""
 
-    name: str
     good: tuple[Reference, ...]
     enrolled: int  # The first so many good ones say what is usual. The others are lessons.
     vouched: tuple[bool, ...]  # for each good one: whether the user has looked at it
     defective: tuple[Lesson, ...]
-    frames: tuple[frames.Frame, ...]  # of the good ones, and then the defective
+    sizes_hw: tuple[tuple[int, int], ...]  # of the good ones, and then the defective
     camera: Camera
 
     @classmethod
     def of(cls, recipe: Recipe) -> "Stored":
-        def digest(image: Reference) -> str:
-            return image.sha256
-
         enrolled = [each for each in recipe.good_images if not isinstance(each, Lesson)]
         taught = [each for each in recipe.good_images if isinstance(each, Lesson)]
+        flawed = [each for each in recipe.lessons if each.defective]
+        decoded = ((each, each.pixels()) for each in (*recipe.good_images, *flawed))
+        seen = {each: (frames.Frame.of(pixels), pixels[::16, ::16].copy()) for each, pixels in decoded}
+        camera = frames.learn_camera([seen[each][0] for each in enrolled or taught])
+
+        def digest(image: Reference) -> tuple[bytes, str]:
+            """The same at any bit depth."""
+            return hashlib.sha256(frames.scaled(seen[image][1], camera).tobytes()).digest(), image.sha256
+
         groups = (enrolled, taught) if len(enrolled) >= MIN_PARTS else (recipe.good_images, ())
         good = tuple(image for group in groups for image in sorted(group, key=digest))
-        defective = tuple(sorted((each for each in recipe.lessons if each.defective), key=digest))
-        seen = tuple(frames.Frame.of(each.pixels()) for each in (*good, *defective))
-        own = [frame for each, frame in zip(good, seen, strict=False) if not enrolled or not isinstance(each, Lesson)]
+        defective = tuple(sorted(flawed, key=digest))
         vouched = tuple(isinstance(each, Lesson) or each.ruling == "good" for each in good)
-        return cls(recipe.name, good, len(groups[0]), vouched, defective, seen, frames.learn_camera(own))
+        sizes = tuple(seen[each][0].size_hw for each in (*good, *defective))
+        return cls(good, len(groups[0]), vouched, defective, sizes, camera)
 
     def images(self, scorer: Scorer) -> Images:
         stored = (*self.good, *self.defective)
@@ -96,4 +101,4 @@ class Stored:
         def read(index: int) -> Array:
             return frames.scaled(stored[index].pixels(), self.camera)
 
-        return Images(read, [frame.size_hw for frame in self.frames], self.camera, scorer)
+        return Images(read, self.sizes_hw, self.camera, scorer)

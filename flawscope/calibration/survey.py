@@ -65,12 +65,14 @@ def variation(images: Images, survey: Survey, rotates: bool | None, flips: bool 
     if len(survey.parts) == 1:  # Nothing shows how parts arrive, and the next one may well be turned.
         return replace(best, rotates=rotates is not False)
     chosen = survey.distinct()[: max(2, _PROBED // images[0].tiling.count)]
-    cost = functools.cache(functools.partial(_unexplained, images, tuple(chosen)))
-    if rotates is None and cost(turned := replace(best, rotates=True)) < _TURNED * cost(best):
-        best = turned
-    if flips is None and cost(mirrored := replace(best, flips=True)) < _MIRRORED * cost(best):
-        best = mirrored
-    return best
+
+    @functools.cache
+    def cost(tried: Variation) -> float:
+        return _unexplained(images, chosen, tried) / _TURNED**tried.rotates / _MIRRORED**tried.flips
+
+    turned, mirrored = replace(best, rotates=rotates is not False), replace(best, flips=flips is not False)
+    best = min(best, turned, mirrored, key=cost) if None in (rotates, flips) else best
+    return min(best, replace(best, flips=True), key=cost) if best.rotates and flips is None else best
 
 
 def is_fixtured(images: Images, survey: Survey) -> bool:

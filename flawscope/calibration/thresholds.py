@@ -12,7 +12,9 @@ from flawscope.stages.verdict import REVIEW, Thresholds
 
 _PRIOR_PARTS = 16  # The expected spread is worth 4 parts beside 4, and 1 beside 16.
 _LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
+_ROOM = 1.6  # over the rise that a disturbance was seen to cause
 _HEADROOM, _WIDEST = 1.15, 3
+_TRIMMED = 1.03  # Setting the outliers aside has taken the worst good parts too.
 _FLAW_PARTS, _BELOW_FLAWS = 2, 0.65  # how many parts the drawn flaws are worth; the share of their score
 _SUSPICIOUS = 0.18  # the share of good parts that are zoomed on
 
@@ -38,7 +40,7 @@ def bound(scores: Array, rate: float, expected: float) -> float:
 def disturbed(found: Scores, check: str, usual: float) -> float:
     """A level that a part of the `usual` score stays under, whatever happens on a line."""
     rises = found.column(check, role=DISTURBED) - found.column(check, role=PROBED)
-    return _HEADROOM * (usual + float(np.sort([0, 0, *rises])[-2]))  # One alone may be a fluke.
+    return usual + _ROOM * float(np.sort([0, 0, *rises])[-2])  # One alone may be a fluke.
 
 
 def towards_flaws(level: float, good: Array, found: Scores) -> float:
@@ -56,7 +58,7 @@ def levels(found: Scores, usual: Sequence[int], parts: Array, rate: float) -> di
         check, good = CHECKS[name], by_part(found.column(name, usual), parts)
         level = bound(np.maximum(good, check.least / _WIDEST), check.share * rate, check.spread)
         if name == SURFACE:
-            level = towards_flaws(level, good, found)
+            level = towards_flaws(_TRIMMED * level, good, found)
         elif check.gross:  # Few parts can give so wide a bound that a frame with no part would pass.
             level = min(level, _WIDEST * float(good.max()))
         placed[name] = max(level, disturbed(found, name, float(np.median(good))), check.least, 1e-6)

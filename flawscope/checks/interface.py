@@ -99,7 +99,7 @@ class Check(Protocol):
     spread: ClassVar[float]
     # Its false rejects, as a share of the rate that the user allows. A check for gross faults can afford to be sure.
     share: ClassVar[float]
-    # Whether it sees only faults that are large, so that no least defect size applies.
+    # Whether it sees only faults that are large, on a blurred map.
     gross: ClassVar[bool]
 
     @classmethod

@@ -89,7 +89,8 @@ class Presence:
         shares = held.sum(axis=0) + _RARE
         # In the part's own length and width, so that they stay the same as it turns or tilts.
         offsets = np.linalg.norm(held.T @ places @ (axes / np.sqrt(variances)), axis=1) / shares
-        return np.float32([*np.log([area + 1e-3, *np.sqrt(variances[::-1]), *shares]), *offsets]), silhouette
+        sizes = [area + 1e-3, *np.sqrt(variances[::-1])] if self.probe[:-1].any() else [1, 1, 1]  # not the frame's own
+        return np.array([*np.log([*sizes, *shares]), *offsets], np.float32), silhouette
 
 
 def _probe(frames: Sequence[Patches], keys: Array, chosen: Array) -> Array:

@@ -168,7 +168,10 @@ def coarse_maps(image: Preprocessed, frame: EncodedFrame, scorer: Scorer) -> Coa
         least_px = image.least_size * image.tiling.patch_px / fusion.MAP_SCALE
         raw[SURFACE] = raw[SURFACE] * screening.speck_gains(image.pixels, least_px, raw[SURFACE].shape)
     require_numbers(*raw.values())
-    maps = {name: scorer.screened(x, 0 if CHECKS[name].gross else image.least_size) for name, x in raw.items()}
+    maps = {
+        name: scorer.screened(x, screening.blurred(image.least_size) if CHECKS[name].gross else image.least_size)
+        for name, x in raw.items()
+    }
     expert = _expert_map(image, features, frame.logits, scorer) if scorer.preset.zoom else None
     if expert is not None:
         expert = scorer.screened(tiles.resize_map(expert, raw[SURFACE].shape), image.least_size)

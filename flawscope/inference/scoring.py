@@ -23,7 +23,7 @@ def first_look(image: Preprocessed, frame: EncodedFrame, scorer: Scorer, thresho
     if zooms or SURFACE in found.reasons:
         logits, guesses = coarse.opinion(image, frame, found.anomaly_map >= thresholds.early_exit, scorer)
     seen = {
-        "frame": image.frame if zooms or preset.sam else NOTHING,
+        "frame": image.frame,
         "boxes": frame.boxes,
         "logits": logits,
         "guesses": guesses,
@@ -49,9 +49,10 @@ def second_look(found: Suspicious, image: Preprocessed, scorer: Scorer, threshol
 def _failed(found: Finding, maps: dict[str, Array], kinds: dict[str, str], seen: dict[str, Array]) -> Failed:
     """The first failed check in the table draws the map, since the later ones show less sharply where the fault is.
 
-    A wrong colour is drawn too if it is the worst fault: the surface check sees at most its edge.
+    A wrong colour is drawn too if it is plain: the surface check sees at most its edge.
     """
-    drawn = {SURFACE, next(name for name in CHECKS if name in found.reasons), *({COLOUR} & {found.reasons[0]})}
+    whole = found.reasons[0] == COLOUR or found.scores.get(COLOUR, 0) >= 1
+    drawn = {SURFACE, next(name for name in CHECKS if name in found.reasons), *[COLOUR] * whole}
     heat = np.maximum.reduce([maps[name] for name in drawn])
     blame = np.argmax([maps[name] for name in found.reasons], axis=0).astype(np.uint8)
     return Failed(found.size_hw, found.scores, heat, **seen, blame=blame, kinds=kinds)

@@ -6,10 +6,9 @@ import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.calibration.artifact import Metadata
-from flawscope.inference.coarse import NOTHING
 from flawscope.inference.states import Failed, Prompted
 from flawscope.runtimes.engine import Engines
-from flawscope.stages import bppc, fusion, regions, tiles, trimming, windows
+from flawscope.stages import bppc, fusion, regions, snapping, tiles, trimming, windows, zero_shot
 from flawscope.stages.fusion import MAP_SCALE
 from flawscope.stages.geometry import Box
 from flawscope.stages.verdict import REVIEW
@@ -42,9 +41,7 @@ def with_prompts(finding: Failed, metadata: Metadata, engines: Engines) -> Faile
         if prompt:
             rows += [(number, seen.index(square), *row) for row in np.column_stack([prompt.labels, prompt.points_xy])]
     prompts = np.array(rows, np.float32).reshape(-1, 5)
-    return Prompted(
-        **vars(finding) | {"frame": NOTHING}, windows=np.array(seen), embeddings=embeddings, prompts=prompts
-    )
+    return Prompted(**vars(finding), windows=np.array(seen), embeddings=embeddings, prompts=prompts)
 
 
 def segment(finding: Failed, metadata: Metadata, engines: Engines) -> tuple[Array, Array]:
@@ -52,13 +49,19 @@ def segment(finding: Failed, metadata: Metadata, engines: Engines) -> tuple[Arra
     relief = _relief(finding, metadata)
     coarse = regions.to_mask(relief, finding.size_hw)
     mask = trimming.trim(coarse, relief, _outlines(finding, metadata, engines))
-    regions.drop_small_components(mask, finding.anomaly_map, REVIEW)
+    mask = snapping.snapped(mask, coarse, finding.frame, MAP_SCALE * finding.size_hw[1] / relief.shape[1])
+    regions.drop_small_components(mask, coarse, finding.anomaly_map, _level(finding, metadata))
     regions.fill_small_holes(mask)
     return mask, fusion.sharpened(finding.anomaly_map, finding.logits) if finding.logits.size else finding.anomaly_map
 
 
+def _level(finding: Failed, metadata: Metadata) -> float:
+    """That a region's peak must reach."""
+    return REVIEW if metadata.conclusions else zero_shot.outlined_from(finding.anomaly_map)
+
+
 def _relief(finding: Failed, metadata: Metadata) -> Array:
-    return regions.relief(finding.anomaly_map, REVIEW, absolute=metadata.conclusions is None)
+    return regions.relief(finding.anomaly_map, _level(finding, metadata))
 
 
 def _outlines(

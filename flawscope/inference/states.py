@@ -65,7 +65,7 @@ class Suspicious(Finding):
 
 @dataclass(frozen=True)
 class Failed(Finding):
-    frame: Array  # uint8; empty where SAM does not need it
+    frame: Array
     boxes: Array
     logits: Array
     guesses: Array

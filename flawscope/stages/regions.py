@@ -11,20 +11,19 @@ from flawscope.result import Defect
 from flawscope.stages.geometry import Box
 
 OUTLINE = 0.4  # the relief at which a region is cut
-_SMALL = 0.5  # of a mask's area
+_SMALL = 0.1  # of the largest piece of the same region
 
 
-def relief(anomaly_map: Array, threshold: float, level: float = OUTLINE, *, absolute: bool = False) -> Array:
+def relief(anomaly_map: Array, threshold: float, level: float = OUTLINE) -> Array:
     """The map rescaled in each region whose peak reaches `threshold`: 0 at the map's usual level, 1 at that peak.
 
     Cut at `level`, a strong defect then does not swell and a faint one is not lost. All else lies below `level`.
-    The head alone has an `absolute` scale, on which a high peak means certainty and says nothing of a defect's extent.
     """
-    floor = threshold / 2 if absolute else min(float(np.median(anomaly_map)), threshold / 2)
+    floor = min(float(np.median(anomaly_map)), threshold / 2)
     count, labels = cv2.connectedComponents((anomaly_map >= floor + level * (threshold - floor)).astype(np.uint8))
     peaks = np.zeros(count, np.float32)
     np.maximum.at(peaks, labels.ravel().astype(int), anomaly_map.ravel())
-    scaled = (anomaly_map - floor) / (np.clip(peaks, threshold, 1 if absolute else None) - floor)[labels]
+    scaled = (anomaly_map - floor) / (np.maximum(peaks, threshold) - floor)[labels]
     return np.where((peaks >= threshold)[labels], scaled, np.minimum(scaled, 0.8 * level)).astype(np.float32)
 
 
@@ -37,7 +36,7 @@ def to_mask(heights: Array, size_hw: tuple[int, int], level: float = OUTLINE) ->
     return mask
 
 
-def _pieces(mask: Array) -> Iterator[tuple[Box, Array]]:
+def pieces(mask: Array) -> Iterator[tuple[Box, Array]]:
     """Each connected piece's box, and its [n, 2] pixels as x and y."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     if not width:
@@ -58,15 +57,22 @@ def _under(points_xy: Array, grid: Array, size_hw: tuple[int, ...]) -> Array:
 
 def boxes(mask: Array, anomaly_map: Array) -> list[Box]:
     """Of the mask's pieces, worst first."""
-    ranked = sorted(_pieces(mask), key=lambda piece: -_under(piece[1], anomaly_map, mask.shape).max())
+    ranked = sorted(pieces(mask), key=lambda piece: -_under(piece[1], anomaly_map, mask.shape).max())
     return [box for box, _ in ranked]
 
 
-def drop_small_components(mask: Array, anomaly_map: Array, threshold: float) -> None:
-    """Clear the lesser, faint pieces that a cut leaves beside a defect. They are not defects of their own."""
-    least = _SMALL * np.count_nonzero(mask)
-    for _, points_xy in list(_pieces(mask)):
-        if len(points_xy) < least and _under(points_xy, anomaly_map, mask.shape).max() < threshold:
+def drop_small_components(mask: Array, coarse: Array, anomaly_map: Array, threshold: float) -> None:
+    """Clear the lesser pieces that trimming leaves of a `coarse` region. They are not defects of their own."""
+    found = [points_xy for _, points_xy in pieces(mask)]
+    if len(found) < 2:
+        return
+    small = cv2.resize(coarse.view(np.uint8), anomaly_map.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    labels = cv2.connectedComponents(cv2.dilate(small, np.ones((3, 3), np.uint8)))[1]
+    owners = np.array([_under(points_xy, labels, mask.shape).max() for points_xy in found])
+    areas = np.array([len(points_xy) for points_xy in found])
+    for points_xy, owner in zip(found, owners, strict=True):
+        faint = _under(points_xy, anomaly_map, mask.shape).max() < threshold
+        if len(points_xy) < (areas.max() if faint else _SMALL * areas[owners == owner].max()):
             mask[points_xy[:, 1], points_xy[:, 0]] = False
 
 
@@ -99,7 +105,7 @@ class Names:
 def measure(mask: Array, anomaly_map: Array, mm_per_px: float | None, names: Names | None = None) -> tuple[Defect, ...]:
     """One defect for each piece of the mask, worst first."""
     defects = []
-    for box, points_xy in _pieces(mask):
+    for box, points_xy in pieces(mask):
         length = round(max(cv2.minAreaRect(points_xy.astype(np.int32))[1]) + 1, 1)
         x, y = (points_xy.mean(axis=0) + 0.5).round(1).tolist()
         heat, step = _under(points_xy, anomaly_map, mask.shape), 1 + len(points_xy) // 4096

@@ -8,6 +8,7 @@ from flawscope.arrays import Array
 # A spot is measured this far up from the map's usual level. Low down it looks large, which is the safe side.
 _FOOT = 0.3
 _MAX_SPOTS = 32
+_BLUR = 16  # map pixels
 _LEAST_REACH, _PLAIN = 6, 80  # px; grey levels
 _SHORTEST = 6  # map pixels: no spot on a map is shorter
 
@@ -20,6 +21,11 @@ def ignored_on(ignored: Array, size_hw: tuple[int, ...]) -> Array:
 def is_fine(least_size: float) -> bool:
     """Whether defects matter that are smaller than any spot on a map."""
     return 0 < least_size <= _SHORTEST
+
+
+def blurred(least_size: float) -> float:
+    """The least size on the map of a check for gross faults, where all looks larger and nothing fine shows."""
+    return least_size + _BLUR if least_size > _SHORTEST else 0
 
 
 def speck_gains(pixels: Array, size_px: float, size_hw: tuple[int, ...]) -> Array:

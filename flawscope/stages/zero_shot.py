@@ -9,6 +9,7 @@ _LOGIT, _LONELY, _REMOTE = 0.07, 0.55, 1.1  # the weight of each in the map's lo
 _APART, _ALIKE = 6, 8  # patches that a flaw may span, and so cannot vouch for it; how many others must be like it
 _COMPARED = 1024  # patches, at most
 _SHRINKAGE = 0.5
+_NEAR = 0.9
 _AREA = 512  # map pixels
 _PEAK = 0.5  # what a peak counts beside that area
 
@@ -43,3 +44,8 @@ def oddness(descriptors: Array, sources: Array, weights: Array) -> Array:
 def score(heat: Array) -> float:
     """Any part has a few odd patches by design, such as a hole or a corner. So it takes a wide area, or a high peak."""
     return max(verdict.image_score(heat, _AREA), _PEAK * verdict.image_score(heat))
+
+
+def outlined_from(anomaly_map: Array) -> float:
+    """On the users' scale: a peak that would fail the part alone, or else one that is near the highest."""
+    return min(verdict.REVIEW / _PEAK, _NEAR * verdict.image_score(anomaly_map))

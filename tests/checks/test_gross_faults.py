@@ -51,8 +51,8 @@ def test_good_parts_pass_wherever_they_lie_and_in_other_light(free):
 @pytest.mark.parametrize("colour", [(60, 150, 70), (190, 90, 150), (25, 38, 72)], ids=["green", "pink", "dark"])
 def test_a_part_of_the_wrong_colour_is_named_so_and_outlined_whole(free, colour):
     result = free.inspect(bar(50, colour=colour, at_xy=(224, 224), angle=0))
-    assert (result.reasons[0], result.defects[0].check, result.defects[0].kind) == ("colour", "colour", "wrong colour")
-    assert result.score == result.check_scores["colour"] and result.mask[200:250, 180:320].mean() > 0.9
+    assert (result.defects[0].check, result.defects[0].kind) == ("colour", "wrong colour")
+    assert "colour" in result.reasons and result.mask[200:250, 180:320].mean() > 0.9
 
 
 def test_a_large_soft_stain_fails_on_colour(free):

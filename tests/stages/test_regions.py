@@ -31,13 +31,6 @@ def test_a_faint_defect_is_outlined_beside_a_strong_one_and_a_fainter_one_is_not
     assert (mask[55, 55], mask[205, 205], mask[275, 85]) == (True, True, False)
 
 
-def test_on_an_absolute_scale_a_high_peak_does_not_shrink_its_region():
-    anomaly_map = np.full((40, 40), 0.3, np.float32)
-    anomaly_map[10:20, 10:20], anomaly_map[14, 14] = 0.9, 5
-    areas = [(regions.relief(anomaly_map, 0.8, absolute=on) > regions.OUTLINE).sum() for on in (False, True)]
-    assert areas == [1, 100]
-
-
 @given(st.integers(16, 700), st.integers(16, 700), st.integers(0, 31), st.integers(0, 31))
 def test_one_hot_patch_is_outlined_at_its_place_in_an_image_of_any_size(height, width, row, column):
     heat = np.full((32, 32), 0.1, np.float32)
