@@ -28,8 +28,8 @@ def test_a_drawn_stain_is_outlined_and_measured_in_the_images_own_pixels(inspect
     defect = result.defects[0]
     assert result.verdict == "reject" and result.score > 1
     assert result.mask.shape == (360 * scale, 480 * scale)
-    assert defect.centre == pytest.approx(np.multiply(SPOT_XY, scale), abs=6 * scale)
-    assert defect.length == pytest.approx(2 * SPOT_RADIUS * scale, rel=0.6)
+    assert defect.centre == pytest.approx(np.multiply(SPOT_XY, scale), abs=2 * scale)
+    assert defect.length == pytest.approx(2 * SPOT_RADIUS * scale, rel=0.15)
     assert 0.95 * result.mask.sum() < defect.area <= sum(each.area for each in result.defects) == result.mask.sum()
     assert defect.centre_mm == pytest.approx(np.multiply(SPOT_XY, 0.1), abs=0.6)  # the same part at any resolution
 

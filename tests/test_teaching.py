@@ -16,7 +16,7 @@ def stamped(serial):
 def dimpled(serial, at_xy=(240, 180)):
     """A faint ring that the recipe lets pass, and its mask."""
     image, ring = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 5, 1, 2) > 0
-    image[ring] -= 7
+    image[ring] -= 8
     return image, cv2.circle(np.zeros_like(image), at_xy, 7, 1, cv2.FILLED) > 0
 
 

@@ -12,7 +12,7 @@ from flawscope.calibration import augment, leave_one_out, prompting, thresholds
 from flawscope.calibration.artifact import method_key
 from flawscope.calibration.leave_one_out import GOOD, Case, GoodParts, LeaveOneOut, Scores
 from flawscope.calibration.references import Images
-from flawscope.checks import CHECKS, SURFACE
+from flawscope.checks import SURFACE
 from flawscope.inference.coarse import Scorer, encode_frame
 from flawscope.inference.preprocess import Preprocessed
 from flawscope.io import cache
@@ -28,6 +28,7 @@ _FIRST_PRODUCT = 900_000  # past every generated product that training sees
 _ONE_SHOT, _ZERO_SHOT = (12, 2), (96, 1)
 # Scores follow roughness only in part: it cannot show how the next part will differ from this one.
 _ROUGHNESS_POWER = 0.5
+_LONE = 2.5  # for the other checks
 _FINE = 3  # map pixels
 
 
@@ -54,11 +55,8 @@ def generated(rough: float | None, images: Images, rate: float, target: Target) 
 
 def raised(own: verdict.Thresholds, usual: verdict.Thresholds) -> verdict.Thresholds:
     """A lone part is compared with itself, which shows too little of how the next will differ."""
-    return replace(
-        usual,
-        gross=own.gross,
-        levels={name: max(level, usual.levels.get(name, 0)) for name, level in own.levels.items()},
-    )
+    levels = {name: _LONE * level for name, level in own.levels.items()}
+    return replace(usual, gross=own.gross, levels=levels | {SURFACE: max(own.levels[SURFACE], usual.levels[SURFACE])})
 
 
 def _scores(rough: float | None, fine: bool, preset: Preset, target: Target) -> Scores:
@@ -86,7 +84,7 @@ def _write(shots: int, fine: bool, preset: Preset, target: Target, folder: Path)
         images, scorer = Images(drawn.__getitem__, [x.shape for x in drawn], frames.ANY_CAMERA, plain), plain
         if shots:
             variation, one = Variation(rotates=True), np.ones(1, bool)
-            good = GoodParts(images, augment.banks(images, 1, 1, variation, {}), np.zeros(1, int), 1, False, CHECKS)
+            good = GoodParts(images, augment.banks(images, 1, 1, variation, {}), np.zeros(1, int), 1, False, [SURFACE])
             checks = good.fitted_checks(LeaveOneOut(good, one).examples)
             scorer = plain.fitted_with(checks=checks, **good.banks.without(~one))
             rough += [roughness(images, variation, scorer)] * each

@@ -12,14 +12,17 @@ from flawscope.calibration.leave_one_out import GOOD, GoodParts, Scores
 from flawscope.calibration.references import Images, Stored
 from flawscope.checks import CHECKS, SURFACE, TAUGHT
 from flawscope.checks.interface import Example
-from flawscope.inference.coarse import Scorer
+from flawscope.inference.coarse import NOTHING, Scorer, encode_frame
+from flawscope.inference.features import matched
 from flawscope.io.images import read_pages
 from flawscope.recipes.recipe import Lesson, Settings
 from flawscope.runtimes.target import Target
-from flawscope.stages import exposure, tiles, verdict
+from flawscope.stages import augmentations, exposure, tiles, verdict
+from flawscope.stages.augmentations import Variation
 from flawscope.stages.memory_bank import MemoryBank
 from flawscope.stages.verdict import Thresholds
 
+_LESSON_VIEWS = 32  # that the defective lessons share
 _ROUNDING = 0.05  # Two engines' thresholds that differ by less are taken to be the same.
 
 
@@ -53,7 +56,12 @@ def fit(stored: Stored, images: Images, settings: Settings, target: Target, guid
     plain = banks.whole.bank(~trial.usual)
     rare = [good.example(i, plain) for i in np.flatnonzero(~trial.usual & ~odd)]
     assert scorer.fitted.memory
-    defective = [_defect(good, count + i, each, scorer.fitted.memory) for i, each in enumerate(stored.defective)]
+    views = range(np.clip(_LESSON_VIEWS // max(1, len(stored.defective)), 1, scorer.preset.views // 2))
+    defective = [
+        _defect(images, count + i, lesson, view, variation, scorer.fitted.memory)
+        for i, lesson in enumerate(stored.defective)
+        for view in views
+    ]
     trial.good = replace(good, rare=rare, defective=defective)
     scorer = scorer.fitted_with(checks=trial.good.fitted_checks(trial.examples))
     if TAUGHT in scorer.fitted.checks:
@@ -83,12 +91,16 @@ def fit(stored: Stored, images: Images, settings: Settings, target: Target, guid
     return Fit(scorer, placed, conclusions, clusters)
 
 
-def _defect(good: GoodParts, index: int, lesson: Lesson, bank: MemoryBank) -> Example:
-    place = None
+def _defect(images: Images, index: int, lesson: Lesson, view: int, variation: Variation, bank: MemoryBank) -> Example:
+    image, place = images.view(index, view, variation), None
     if lesson.mask:
-        mask = read_pages(lesson.mask, lesson.name)[0].astype(np.float32)
-        place = tiles.resize_map(mask, good.images[index].tiling.grid_hw) > 0
-    return good.example(index, bank, place, lesson.kind)
+        mask = tiles.resize_map(read_pages(lesson.mask, lesson.name)[0], images[index].pixels.shape)
+        moved = augmentations.view(mask, view, variation, index).astype(np.float32)
+        place = tiles.resize_map(moved, image.tiling.grid_hw) > 0
+        if not place.any():  # The view has moved the defect out of the frame.
+            return _defect(images, index, lesson if view else replace(lesson, mask=None), 0, variation, bank)
+    features = matched(encode_frame(image, images.scorer, NOTHING).described, bank, images.scorer.fitted.ignored)
+    return Example.of(features, 0, place, lesson.kind)
 
 
 def _alike(ours: Thresholds, theirs: Thresholds) -> bool:

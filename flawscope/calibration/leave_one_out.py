@@ -125,9 +125,9 @@ class GoodParts:
     rare: Sequence[Example] = ()
     defective: Sequence[Example] = ()
 
-    def example(self, index: int, bank: MemoryBank, defect: Array | None = None, kind: str = "") -> Example:
+    def example(self, index: int, bank: MemoryBank) -> Example:
         features = matched(self.images.encoded(index).described, bank, self.images.scorer.fitted.ignored)
-        return Example.of(features, _RESIDUALS // min(self.enrolled, self.most_examples), defect, kind)
+        return Example.of(features, _RESIDUALS // min(self.enrolled, self.most_examples))
 
     @property
     def distinct(self) -> int:

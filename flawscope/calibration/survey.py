@@ -68,11 +68,15 @@ def variation(images: Images, survey: Survey, rotates: bool | None, flips: bool 
 
     @functools.cache
     def cost(tried: Variation) -> float:
-        return _unexplained(images, chosen, tried) / _TURNED**tried.rotates / _MIRRORED**tried.flips
+        return _unexplained(images, chosen, tried)
 
-    turned, mirrored = replace(best, rotates=rotates is not False), replace(best, flips=flips is not False)
-    best = min(best, turned, mirrored, key=cost) if None in (rotates, flips) else best
-    return min(best, replace(best, flips=True), key=cost) if best.rotates and flips is None else best
+    if rotates is None and cost(turned := replace(best, rotates=True)) < _TURNED * cost(best):
+        only_mirrored = flips is None and cost(replace(best, flips=True)) < _TURNED * cost(turned)
+        best = best if only_mirrored else turned
+    needed = _TURNED if best.rotates else _MIRRORED
+    if flips is None and cost(mirrored := replace(best, flips=True)) < needed * cost(best):
+        best = mirrored
+    return best
 
 
 def is_fixtured(images: Images, survey: Survey) -> bool:

@@ -12,7 +12,7 @@ _FEW, _TIMES = 5, 3
 _MOST, _DOUBTFUL = 0.12, 0.15  # Both lie a little over the share of defective parts that is provided for.
 # How many spreads above the median an outlier lies: among many parts, and among few, whose spread is hardly known.
 _SPREADS, _MORE_SPREADS = 2.1, 48
-_LEAST_SPREAD = 0.5  # of the expected one
+_LEAST_SPREADS = (0.5, 0.75)  # of the expected one; on a check for gross faults, good parts have a longer tail
 _ROUNDS = 3
 
 
@@ -50,7 +50,9 @@ def _outliers(found: Scores, indices: Array, parts: Array) -> Array:
     for name in found.of[GOOD][indices[0]]:
         check, scores = CHECKS[name], found.column(name, indices)
         logs = np.log(np.maximum(thresholds.by_part(scores, parts), 1e-6))
-        spread = max(1.4826 * float(np.median(np.abs(logs - np.median(logs)))), _LEAST_SPREAD * check.spread)
+        spread = max(
+            1.4826 * float(np.median(np.abs(logs - np.median(logs)))), _LEAST_SPREADS[check.gross] * check.spread
+        )
         limit = np.exp(np.median(logs) + (_SPREADS + _MORE_SPREADS / count - np.log10(check.share)) * spread)
         excess = np.maximum(
             excess, scores / max(limit, check.least, thresholds.disturbed(found, name, np.exp(np.median(logs))))

@@ -31,9 +31,8 @@ class Patches:
 
 @dataclass(frozen=True)
 class Spots:
-    """The few patches of a frame that the memory bank explains worst."""
+    """The few patches of a frame that the memory bank explains worst, and as many of the rest."""
 
-    places: Array  # numbered row by row
     residuals: Array
     keys: Array
     weights: Array
@@ -54,9 +53,10 @@ class Features:
         """`within` is a bool grid."""
         heat = (np.einsum("ij,ij->i", self.residuals, self.residuals)[self.sources] * self.weights).ravel()
         places = np.arange(heat.size) if within is None else np.flatnonzero(within)
-        places = places[np.argsort(-heat[places], kind="stable")[:_HOTTEST]]
+        ranked = places[np.argsort(-heat[places], kind="stable")]
+        places = np.append(ranked[:_HOTTEST], ranked[_HOTTEST :: 1 + len(ranked) // _HOTTEST])
         at = np.divmod(places, self.sources.shape[1])
-        return Spots(places, self.residuals[self.sources[at]], self.patches.keys[at], self.weights[at])
+        return Spots(self.residuals[self.sources[at]], self.patches.keys[at], self.weights[at])
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from flawscope.checks.interface import Examples, Features, Reading
 
 _SHRINKAGE, _FEW_PARTS = 0.2, 32  # The fewer the parts, the less they say of how the next will differ.
 # A pose or a light that is new raises the whole part, so this share of its median is taken off.
-_SHARED, _ON_PART = 0.4, 0.79
+_SHARED, _ON_PART = 0.5, 0.79
 
 
 @dataclass(frozen=True)

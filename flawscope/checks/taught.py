@@ -16,13 +16,12 @@ from flawscope.checks.surface import Surface
 
 _POSITIVES, _ROUNDS = 3, 2
 _PENALTY = 1.0
-_SHARPNESS = 0.25  # of the logit, in the log of the score
 
 
 @dataclass(frozen=True)
 class Taught:
     least: ClassVar[float] = 0
-    spread: ClassVar[float] = 0.3
+    spread: ClassVar[float] = 0.2
     share: ClassVar[float] = 0.5
     gross: ClassVar[bool] = False
 
@@ -47,10 +46,11 @@ class Taught:
         )
 
     def score(self, frame: Features) -> Reading:
-        spots, heat = frame.spots(), np.zeros(frame.sources.shape, np.float32)
-        inputs, plain = _inputs(spots, Surface(self.whitener))
-        heat.flat[spots.places] = values = _heat(inputs, plain, self.coefficients)
-        likeness = self.defects @ inputs[values.argmax()] / np.linalg.norm(self.defects, axis=1)
+        places = np.unique(frame.sources, return_index=True)[1]
+        keys = frame.patches.keys.reshape(frame.sources.size, -1)[places]
+        inputs, plain = _inputs(Spots(frame.residuals, keys, np.ones(len(keys), np.float32)), Surface(self.whitener))
+        heat = _heat(inputs, plain, self.coefficients)[frame.sources] * np.sqrt(frame.weights)
+        likeness = self.defects @ inputs[frame.sources.flat[heat.argmax()]] / np.linalg.norm(self.defects, axis=1)
         return Reading(heat, str(self.kinds[likeness.argmax()]) or "like a taught defect")
 
 
@@ -66,7 +66,7 @@ def _inputs(spots: Spots, surface: Surface) -> tuple[Array, Array]:
 
 
 def _heat(inputs: Array, plain: Array, coefficients: Array) -> Array:
-    return plain * np.exp(_SHARPNESS * (inputs @ coefficients[:-1] + coefficients[-1]))
+    return np.sqrt(plain * np.exp(inputs @ coefficients[:-1] + coefficients[-1]))
 
 
 def _logistic(positives: Array, negatives: Array) -> Array:

@@ -42,9 +42,8 @@ def teach(
             new = taught.recipe
             _tell(taught)
         new.save(recipe, why=why)
-    say(
-        f'"{new.name}" has {counted(len(new.lessons), "lesson")}: {recipe} (revision {new.revision}, was {old.revision})'
-    )
+    held = counted(len(new.lessons), "lesson")
+    say(f'"{new.name}" has {held}: {recipe} (revision {new.revision}, was {old.revision})')
     raise typer.Exit(int(bool(taught and taught.conflicts)))
 
 

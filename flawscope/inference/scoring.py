@@ -10,6 +10,8 @@ from flawscope.inference.preprocess import Preprocessed
 from flawscope.inference.states import Failed, Finding, Passed, Suspicious
 from flawscope.stages.verdict import Thresholds
 
+_PLAIN = 1.25  # a score
+
 
 def first_look(image: Preprocessed, frame: EncodedFrame, scorer: Scorer, thresholds: Thresholds) -> Finding:
     look, preset = coarse.coarse_maps(image, frame, scorer), scorer.preset
@@ -51,7 +53,7 @@ def _failed(found: Finding, maps: dict[str, Array], kinds: dict[str, str], seen:
 
     A wrong colour is drawn too if it is plain: the surface check sees at most its edge.
     """
-    whole = found.reasons[0] == COLOUR or found.scores.get(COLOUR, 0) >= 1
+    whole = found.reasons[0] == COLOUR or found.scores.get(COLOUR, 0) >= _PLAIN
     drawn = {SURFACE, next(name for name in CHECKS if name in found.reasons), *[COLOUR] * whole}
     heat = np.maximum.reduce([maps[name] for name in drawn])
     blame = np.argmax([maps[name] for name in found.reasons], axis=0).astype(np.uint8)

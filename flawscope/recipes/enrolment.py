@@ -47,8 +47,9 @@ def enroll(
     the product is. `descriptions` of its defects, a list or a TOML file, add to the built-in ones.
 
     `fixtured`, `rotates` and `flips` are found from the images unless they are given. Images that look like defective
-    parts are set aside as `recipe.suspects`, and an unreadable one is left out. That, and all else worth knowing, is in `recipe.notes` and is raised as an
-    EnrolmentWarning. `runtime` and `precision` choose what is calibrated now; the recipe works with any.
+    parts are set aside as `recipe.suspects`, and an unreadable one is left out. That, and all else worth knowing, is
+    in `recipe.notes` and is raised as an EnrolmentWarning. `runtime` and `precision` choose what is calibrated now; the
+    recipe works with any.
     """
     target, images = choose(runtime, precision), listed(good_images)
     sources = {role: os.fspath(source) for role, source in (networks or {}).items()}

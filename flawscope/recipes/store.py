@@ -1,4 +1,4 @@
-"""Storing recipes: one writer at a time, nothing overwritten unasked, and every revision kept with who, when and why."""
+"""Storing recipes: one writer at a time, nothing overwritten unasked, and every revision kept."""
 
 import getpass
 import os

@@ -16,6 +16,7 @@ _EXPOSURES = (-1, 1, 0, -0.5, 0.5, 0, 0)  # powers of the light's range
 _SHIFTS = ((7, 7), (-7, 3), (3, -7), (-4, -4), (10, -3), (-3, 10), (0, 7))  # px, mostly parts of a patch
 DISTURBANCES = 7
 _LEAST_LIGHT, _MOST_LIGHT = 1.2, 2.0  # Lamps age, even where the good images were all taken in one minute.
+_UNSEEN = 2  # over the number of images: a few cannot show how the light varies
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Variation:
 
 def light_range(brightnesses: Sequence[float]) -> float:
     logs = np.log(np.maximum(brightnesses, 1))
-    return float(np.clip(np.exp(2 * logs.std()), _LEAST_LIGHT, _MOST_LIGHT))
+    least = np.clip(1 + _UNSEEN / len(logs), _LEAST_LIGHT, _MOST_LIGHT)
+    return float(np.clip(np.exp(2 * logs.std()), least, _MOST_LIGHT))
 
 
 def view(pixels: Array, number: int, variation: Variation, image: int = 0) -> Array:

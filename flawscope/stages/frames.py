@@ -126,7 +126,7 @@ def to_8_bit(pixels: Array, camera: Camera, name: str, recipe: str) -> Array:
     frame = Frame.of(pixels)
     if cause := misfit(frame, camera):
         raise ImageError(
-            f'{name} {cause}. Check the camera\'s bit depth and the light, or enroll "{recipe}" on images like this one.'
+            f'{name} {cause}. Check the camera\'s bit depth and the light, or enroll "{recipe}" on such images.'
         )
     if camera.white is None:
         own = _with_range(camera, [frame])

@@ -25,13 +25,9 @@ class Thresholds:
         return REVIEW / self.levels[check]
 
     def scaled(self, check: str, raw: Array) -> Array:
-        """On the users' scale.
-
-        A check for gross faults says little of a part that passes it, and spreads widely among those that fail. So it
-        falls away faster below its threshold, and rises more slowly above it.
-        """
+        """On the users' scale. A check for gross faults says little of a part that passes it, so there it fades."""
         share = raw / np.float32(self.levels[check])
-        return np.float32(REVIEW) * (np.minimum(share * share, np.sqrt(share)) if check in self.gross else share)
+        return np.float32(REVIEW) * (share * np.minimum(share, 1) if check in self.gross else share)
 
     def scores(self, raw: Mapping[str, float]) -> dict[str, float]:
         return {check: float(self.scaled(check, np.array(score))) for check, score in raw.items()}

@@ -20,6 +20,6 @@ def test_each_verdict_starts_at_its_threshold(score, expected):
 def test_every_check_fails_from_its_own_level_and_the_reasons_come_worst_first():
     thresholds = verdict.Thresholds({"surface": 2, "colour": 5, "position": 3}, gross=("colour", "position"))
     scores = thresholds.scores({"surface": 2.5, "colour": 20, "position": 1.5})
-    assert scores == pytest.approx({"surface": 1, "colour": 1.6, "position": 0.2})
+    assert scores == pytest.approx({"surface": 1, "colour": 3.2, "position": 0.2})
     assert verdict.reasons(scores) == ("colour", "surface")
     assert verdict.reasons(thresholds.scores({"surface": 1.99, "colour": 5.01, "position": np.nan})) != ("colour",)
