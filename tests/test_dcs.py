@@ -86,7 +86,7 @@ def test_a_killed_run_resumes_to_the_very_same_head(trained, options, tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
-def test_labelled_folders_train_with_modules_off_too(networks, tmp_path, device):
+def test_labelled_folders_train_with_modules_off_too(tiny_clip, tmp_path, device):
     import torch
 
     from flawscope.learning import training
@@ -100,14 +100,15 @@ def test_labelled_folders_train_with_modules_off_too(networks, tmp_path, device)
         write(tmp_path / f"data/good/{i}.png", np.hstack([plate(i)] * 2))
         write(tmp_path / f"data/bad/{i}.png", part.image)
         write(tmp_path / f"data/masks/{i}.png", part.mask.astype(np.uint8) * 255)
-    preset = presets.resolve("dcs", {role: str(networks[role]) for role in ("encoder", "text")})
+    networks, engine = dict.fromkeys(("encoder", "text"), str(tiny_clip)), {"runtime": "onnxruntime"}
+    preset = presets.resolve("dcs", networks)
     for on in (True, False):
         schedule = training.schedule_for("dcs", epochs=2, fineprompt=on, adci=on)
-        head = training.train(preset, tmp_path / "data", schedule, tmp_path / "out", choose(precision="fp32"), device)
+        head = training.train(preset, tmp_path / "data", schedule, tmp_path / "out", choose(**engine), device)
         assert (heads.read_card(head).trained_on, heads.read_card(head).adci) == ("6 images of data", on)
     chosen = networks | {"head": head, "sam": "none", "detector": "none"}
-    recipe = flawscope.enroll(map(plate, range(4)), preset="dcs", networks=chosen, precision="fp32")
-    inspector = flawscope.Inspector(recipe, precision="fp32")
+    recipe = flawscope.enroll(map(plate, range(4)), preset="dcs", networks=chosen, **engine)
+    inspector = flawscope.Inspector(recipe, **engine)
     good, flawed = inspector.inspect(plate(50)), inspector.inspect(np.minimum(plate(50), 255 - plate(50)[::-1]))
     assert flawed.score > 1.25 * good.score and "surface" in flawed.reasons
     with pytest.raises(flawscope.ImageError, match="black"):

@@ -106,7 +106,7 @@ def banks(images: Images, enrolled: int, good: int, variation: Variation, known:
     wanted = shared_out(_CLOSE_VIEWS)
     count = -(-preset.zoom.forced * min(tiles_each, _MOST_TILES) // len(wanted[0]))
     close = _candidates(
-        wanted, lambda *pair: _closely(images, *pair, variation, count), preset.bank_size, known.get("close")
+        wanted, lambda i, view: _closely(images, i, view, variation, count), preset.bank_size, known.get("close")
     )
     return Banks(found, close)
 

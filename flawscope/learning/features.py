@@ -109,7 +109,7 @@ def _encoded(
 ) -> dict[str, Array]:
     side = preset.side_patches
     tiling = Tiling((side, side), (side, side), (0,), (0,), patch_px)
-    working = Preprocessed(example.image.shape[:2], lambda: example.image, tiling)
+    working = Preprocessed((example.image.shape[0], example.image.shape[1]), lambda: example.image, tiling)
     mask = cv2.resize(example.mask.astype(np.uint8) * 255, (MAP_SCALE * side,) * 2, interpolation=cv2.INTER_AREA)
     row = {"masks": mask, "products": np.array(example.product), "kinds": np.array(example.kind)}
     if not star or preset.zoom is None:

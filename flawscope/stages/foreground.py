@@ -24,7 +24,7 @@ def _halved(values: Array) -> Array:
 
 def patch_colours(shades: Array) -> Array:
     """[rows, columns, 3], from `lab`."""
-    return _halved(shades) * np.float32([_LIGHTNESS, 1, 1])
+    return _halved(shades) * np.array([_LIGHTNESS, 1, 1], np.float32)
 
 
 def colour_gaps(colours: Array, neighbours: Array) -> Array:

@@ -96,7 +96,7 @@ class Names:
 
     def of(self, points_xy: Array, heat: Array, size_hw: tuple[int, ...]) -> tuple[str | None, str]:
         """The kind, and the check."""
-        check = self.checks[np.bincount(_under(points_xy, self.blame, size_hw), heat).argmax()]
+        check = self.checks[int(np.bincount(_under(points_xy, self.blame, size_hw), heat).argmax())]
         if check in self.kinds or not self.guesses.size or not self.descriptions:
             return self.kinds.get(check), check
         return self.descriptions[_under(points_xy, self.guesses, size_hw).mean(axis=0).argmax()], check
