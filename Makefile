@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # The tests that start no server and train nothing.
-QUICK := tests/stages tests/checks tests/calibration tests/evaluation/test_datasets.py tests/evaluation/test_metrics.py \
-	$(addprefix tests/test_,common.py descriptions.py images.py imports.py inspector.py recipe.py store.py tiff.py)
+QUICK := tests/stages tests/checks tests/calibration $(addprefix tests/evaluation/test_,datasets.py metrics.py rates.py) \
+	$(addprefix tests/recipes/test_,descriptions.py recipe.py store.py) \
+	$(addprefix tests/test_,common.py images.py imports.py inspector.py tiff.py)
 
 .PHONY: demo test check lint
 

@@ -36,7 +36,9 @@ def figures(category: Category, shots: int) -> list[float]:
     for sample in (each for each in tests if each.masks):
         result = inspector.inspect(sample.image)
         if (truth := sample.truth(result.mask.shape)) is not None and truth.any():
-            cut = regions.to_mask(regions.relief(result.anomaly_map, result.review_threshold), truth.shape)
+            cut = regions.to_mask(
+                regions.relief(result.anomaly_map, result.review_threshold), (result.height, result.width)
+            )
             plain.append(overlap(cut, truth) * bool(result.defects))
             delivered.append(overlap(result.mask, truth))
             ratios += [length_ratio(result, truth)] if result.defects else []
@@ -46,7 +48,7 @@ def figures(category: Category, shots: int) -> list[float]:
         at_xy = drawn_flaws.place_on_part(barrier, barrier >= 0, np.random.default_rng(seed))
         result = inspector.inspect(spotted := drawn_flaws.spot(image.frame, at_xy, SPOT_PX, 0.6))
         drawn += [length_ratio(result, np.atleast_3d(spotted != image.frame).any(axis=2))] if result.defects else []
-    return [100 * np.mean(plain), 100 * np.mean(delivered), np.nanmedian(ratios), np.nanmedian(drawn)]
+    return list(map(float, (100 * np.mean(plain), 100 * np.mean(delivered), np.nanmedian(ratios), np.nanmedian(drawn))))
 
 
 if __name__ == "__main__":

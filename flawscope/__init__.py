@@ -17,10 +17,15 @@ from flawscope.errors import (
 if TYPE_CHECKING:
     from flawscope.evaluation.protocol import evaluate
     from flawscope.inspector import Inspector
+    from flawscope.qualification.study import qualify
     from flawscope.recipes.enrolment import enroll
     from flawscope.recipes.recipe import Recipe
+    from flawscope.recipes.revising import change, compare
     from flawscope.recipes.rulings import overrule
+    from flawscope.recipes.store import restore, revisions
     from flawscope.recipes.teaching import teach
+    from flawscope.recipes.tuning import tune
+    from flawscope.recipes.zones import Tray, Zone
     from flawscope.result import Defect, Result
 
 __all__ = [
@@ -36,10 +41,18 @@ __all__ = [
     "RecordsError",
     "Result",
     "ServerError",
+    "Tray",
+    "Zone",
+    "change",
+    "compare",
     "enroll",
     "evaluate",
     "overrule",
+    "qualify",
+    "restore",
+    "revisions",
     "teach",
+    "tune",
 ]
 
 # Imported on first use, so that `flawscope --help` need not wait for NumPy and OpenCV.
@@ -48,10 +61,18 @@ _HOMES = {
     "Inspector": "inspector",
     "Recipe": "recipes.recipe",
     "Result": "result",
+    "Tray": "recipes.zones",
+    "Zone": "recipes.zones",
+    "change": "recipes.revising",
+    "compare": "recipes.revising",
     "enroll": "recipes.enrolment",
     "evaluate": "evaluation.protocol",
     "overrule": "recipes.rulings",
+    "qualify": "qualification.study",
+    "restore": "recipes.store",
+    "revisions": "recipes.store",
     "teach": "recipes.teaching",
+    "tune": "recipes.tuning",
 }
 
 

@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -35,6 +36,36 @@ def plate(serial, *, spot=False, grain=60, hole=True):
     if spot:
         image[cv2.circle(np.zeros_like(image), SPOT_XY, SPOT_RADIUS, 1, cv2.FILLED) > 0] //= 2
     return image
+
+
+def dimpled(serial, at_xy=(240, 180), depth=8):
+    """With a faint ring that the recipe lets pass; and its mask."""
+    image, ring = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 5, 1, 2) > 0
+    image[ring] -= depth
+    return image, cv2.circle(np.zeros_like(image), at_xy, 7, 1, cv2.FILLED) > 0
+
+
+def moved(image, angle=0, shift_xy=(0, 0)):
+    """A plate, smaller and turned in a square frame; and the [2, 3] move."""
+    move = cv2.getRotationMatrix2D((240, 180), angle, 0.7)
+    move[:, 2] += np.add(shift_xy, (-40, 20))
+    return cv2.warpAffine(image, move, (400, 400), flags=cv2.INTER_AREA, borderValue=35), move
+
+
+@contextmanager
+def browsing(path):
+    """The page in a real browser. It may ask for no other file, and cause no complaint."""
+    from playwright.sync_api import sync_playwright
+
+    installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=installed).new_page()
+        asked, complaints = [], []
+        page.on("request", lambda request: asked.append(request.url))
+        page.on("console", lambda message: complaints.append(message.text))
+        page.goto(path.as_uri())
+        yield page
+        assert ([url for url in asked if not url.startswith("data:")], complaints) == ([path.as_uri()], [])
 
 
 def passing(inspector, images):
@@ -133,4 +164,7 @@ def assert_same(served, embedded):
     np.testing.assert_allclose(served.anomaly_map, embedded.anomaly_map, atol=1e-3)
     for ours, theirs in zip(served.defects, embedded.defects, strict=True):
         assert asdict(ours) == asdict(theirs) | {"score": pytest.approx(theirs.score, abs=1e-3)}
+    for ours, theirs in zip(served.zones, embedded.zones, strict=True):
+        assert asdict(ours) == asdict(theirs) | {"score": pytest.approx(theirs.score, abs=1e-3)}
+    assert served.review_threshold == embedded.review_threshold
     assert (served.revision, served.precision, served.page) == (embedded.revision, embedded.precision, embedded.page)

@@ -50,7 +50,7 @@ def test_a_package_does_not_import_what_lies_above_it(pattern, forbidden):
 
 def test_stages_know_nothing_of_the_library_but_its_plain_types():
     own = among(imports("flawscope/stages/*.py"), ["flawscope"])
-    assert own == among(own, [f"flawscope.{name}" for name in ("stages", "arrays", "errors", "result")])
+    assert own == among(own, [f"flawscope.{name}" for name in ("stages", "arrays", "common", "errors", "result")])
 
 
 def test_what_both_wheels_ship_needs_only_the_standard_library():

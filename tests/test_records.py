@@ -30,6 +30,19 @@ def test_the_oldest_images_go_at_the_budget_and_no_row_does(tmp_path):
     assert kept == [None, None, None, 3, 4, None] and len(list(tmp_path.glob("images/*"))) == 2
 
 
+def test_passed_parts_keep_their_newest_and_their_highest_scores_and_cost_a_reject_nothing(tmp_path):
+    log = records.Log(tmp_path, 100, 600)
+    log.add("plate", "bad", REJECT, bytes(100), ".bin")
+    for number in range(30):
+        report = REJECT | {"verdict": "pass", "score": 0.79 if number == 2 else 0.5}
+        assert log.add("plate", str(number), report, bytes([number]) * 100, ".bin") is None
+    assert [line["part_id"] for line in everything(tmp_path) if line["image"]] == ["bad", "2", *map(str, range(25, 30))]
+    assert records.kept_image(tmp_path, "2", "plate").read_bytes()[0] == 2 and len(list(tmp_path.glob("images/*"))) == 7
+    for part_id, cause in (("3", "is not kept"), ("99", "has no part")):
+        with pytest.raises(RecordsError, match=cause):
+            records.kept_image(tmp_path, part_id, "plate")
+
+
 def test_filters_take_text_as_text(tmp_path):
     log = records.Log(tmp_path, 0)
     log.add("a", "' OR 1 --", REJECT)
@@ -85,7 +98,7 @@ def test_stored_records_of_format_1_open_export_and_take_more(tmp_path):
     assert Image.open(lines[1]["image"]).size == (lines[1]["width"], lines[1]["height"]) and lines[1]["defects"]
     records.Log(folder, 0).add("$\\nonsense$", None, lines[0])
     done = run("history", "--records", folder, "--csv", tmp_path / "rows.csv", "--chart", tmp_path / "chart.png")
-    assert "Yield 50.0%" in done.stderr and Image.open(tmp_path / "chart.png").size == (1100, 720)
+    assert "Yield 50.0%" in done.stderr and Image.open(tmp_path / "chart.png").size == (1600, 720)
     with (tmp_path / "rows.csv").open(encoding="utf-8-sig") as file:
         assert [row["part_id"] for row in csv.DictReader(file)] == ["a", "'=b()", "c", ""]
 

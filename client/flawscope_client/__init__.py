@@ -13,7 +13,7 @@ from flawscope_client.errors import (
     UnknownRecipeError,
 )
 from flawscope_client.folders import watch
-from flawscope_client.result import Defect, Page, Result
+from flawscope_client.result import Defect, Page, Result, ZoneResult
 from flawscope_client.streams import frames
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "TimedOutError",
     "UnavailableError",
     "UnknownRecipeError",
+    "ZoneResult",
     "frames",
     "watch",
 ]

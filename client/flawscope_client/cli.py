@@ -13,7 +13,7 @@ from flawscope_client import folders, streams
 from flawscope_client.client import TIMEOUT, Client
 from flawscope_client.common.listing import list_given
 from flawscope_client.common.tokens import read_token
-from flawscope_client.common.wording import shown_score
+from flawscope_client.common.wording import failed_zones, shown_score
 from flawscope_client.errors import ClientError
 from flawscope_client.result import Result
 
@@ -75,7 +75,15 @@ def _outcomes(client: Client, args: argparse.Namespace) -> Iterator[tuple[str, R
 def _line(outcome: Result | ClientError, recipe: str) -> dict[str, Any]:
     if isinstance(outcome, Result):
         return outcome.summary()
-    return {"verdict": "error", "score": None, "reasons": [], "defects": [], "error": str(outcome), "recipe": recipe}
+    return {
+        "verdict": "error",
+        "score": None,
+        "reasons": [],
+        "defects": [],
+        "zones": [],
+        "error": str(outcome),
+        "recipe": recipe,
+    }
 
 
 def _for_people(line: dict[str, Any]) -> str:
@@ -83,6 +91,7 @@ def _for_people(line: dict[str, Any]) -> str:
         f"score {shown_score(line['score'], line['review_threshold'])}, defects: {len(line['defects'])}"
     )
     details += f", failed: {', '.join(line['reasons'])}" if line.get("reasons") else ""
+    details += failed_zones(line)
     text = f"{line['verdict']:<7} {line['image']}  {details}"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 

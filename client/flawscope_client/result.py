@@ -20,6 +20,16 @@ class Defect:
     length_mm: float | None
     centre_mm: tuple[float, ...] | None
     check: str = "surface"  # which one found it. From that one, `kind` is only a guess.
+    zone: str | None = None  # the zone or pocket that it lies in
+
+
+@dataclass(frozen=True)
+class ZoneResult:
+    name: str
+    verdict: Literal["pass", "review", "reject"]
+    score: float
+    reasons: tuple[str, ...]
+    outline: tuple[tuple[float, float], ...]  # x, y
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,7 @@ class Page:
     score: float
     defects: tuple[Defect, ...]
     reasons: tuple[str, ...] = field(default=(), kw_only=True)  # the checks that did not pass, worst first
+    zones: tuple[ZoneResult, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +57,7 @@ class Result(Page):
     runtime: str
     precision: str
     check_scores: dict[str, float] = field(default_factory=dict)
+    reject_threshold: float = 1
 
     def summary(self) -> dict[str, Any]:
         """All but the two arrays, ready for JSON."""
@@ -61,8 +73,8 @@ def _build(kind: Any, values: dict[str, Any]) -> Any:
     """Fields that a newer server adds are passed over, and those that an older one lacks keep their defaults."""
 
     def converted(name: str) -> Any:
-        inner = {"defects": Defect, "pages": Page}.get(name)
+        inner = {"defects": Defect, "zones": ZoneResult, "pages": Page}.get(name)
         value = [_build(inner, item) for item in values[name]] if inner else values[name]
-        return tuple(value) if isinstance(value, list) else value
+        return tuple(tuple(x) if isinstance(x, list) else x for x in value) if isinstance(value, list) else value
 
     return kind(**{each.name: converted(each.name) for each in fields(kind) if each.name in values})

@@ -1,6 +1,7 @@
 """A calibration: all that inspection needs of a recipe, for one set of engines, as kept in the cache."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,19 @@ from flawscope.calibration.augment import Clusters
 from flawscope.checks import CHECKS
 from flawscope.inference.coarse import FittedModel, Scorer
 from flawscope.inference.preprocess import Preprocessed
+from flawscope.inference.zoning import Areas
 from flawscope.io import cache
 from flawscope.models.presets import Preset
 from flawscope.recipes.recipe import Settings
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.target import Target
+from flawscope.stages import frames, verdict
 from flawscope.stages.augmentations import Variation
 from flawscope.stages.exposure import Exposure
 from flawscope.stages.frames import Camera
+from flawscope.stages.geometry import Box
 from flawscope.stages.memory_bank import MemoryBank
+from flawscope.stages.registration import Template
 from flawscope.stages.verdict import Thresholds
 
 _METADATA = "calibration.json"
@@ -28,6 +33,7 @@ _CLUSTERS = ("whole", "close")
 _KINDS: dict[str, Any] = {
     "memory": MemoryBank,
     "close_memory": MemoryBank,
+    "template": Template,
     **CHECKS,
     **dict.fromkeys(_CLUSTERS, Clusters),
 }
@@ -42,10 +48,23 @@ def method_key(preset: Preset, target: Target) -> str:
 
 
 @dataclass(frozen=True)
-class Outlier:
-    sha256: str  # of its image
-    score: float
-    reasons: tuple[str, ...]
+class LeftOut:
+    """One of the recipe's images, as a model without it judges it."""
+
+    sha256: str  # of its file
+    digest: str  # of its pixels
+    scores: dict[str, float]  # by check, on the users' scale. A good lesson and a lone part have none.
+    suspect: bool = False
+    learned_xy: tuple[tuple[float, float], ...] = ()  # what is taken for its defect, in fractions of the frame
+
+    @property
+    def score(self) -> float:
+        return max(self.scores.values())
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        """Why it is a suspect."""
+        return verdict.reasons(self.scores) or (max(self.scores, key=self.scores.__getitem__),)
 
 
 @dataclass(frozen=True)
@@ -57,7 +76,12 @@ class Conclusions:
     variation: Variation
     exposure: Exposure  # the worst of them, each way
     good_scores: tuple[float, ...]  # by leave-one-out, on the users' scale
-    suspects: tuple[Outlier, ...]  # worst first
+    left_out: tuple[LeftOut, ...]
+
+    @property
+    def suspects(self) -> list[LeftOut]:
+        """Worst first."""
+        return sorted((each for each in self.left_out if each.suspect), key=lambda each: -each.score)
 
 
 class Metadata(BaseModel):
@@ -76,6 +100,13 @@ class Metadata(BaseModel):
     def preprocessed(self, frame: Array) -> Preprocessed:
         return Preprocessed.of(frame.shape, lambda: frame, self.camera, self.preset, self.patch_px)
 
+    def pockets(self, size_hw: Sequence[int], name: str) -> dict[str, Box]:
+        return self.settings.tray.pockets(size_hw, name) if self.settings.tray else {}
+
+    def shown(self, page: Array, name: str) -> Array:
+        """A page of any shape as uint8, for a picture."""
+        return frames.to_8_bit(page, replace(self.camera, fixed_size=False), name, self.settings.name)
+
     def made_by(self) -> dict[str, str]:
         """What a result says of its origin."""
         return {
@@ -93,13 +124,20 @@ class Calibration:
     clusters: dict[str, Clusters] = field(default_factory=dict)  # for other precisions to follow
 
     def scorer(self, engines: Engines) -> Scorer:
-        return Scorer(self.fitted, self.metadata.preset, engines, self.fitted.memory is not None)
+        preset, settings, few_shot = self.metadata.preset, self.metadata.settings, self.fitted.memory is not None
+        return Scorer(self.fitted, preset, engines, few_shot, settings.zones, settings.min_defect_size)
+
+    def areas(self, pose: Array) -> Areas:
+        settings = self.metadata.settings
+        return Areas(self.fitted.ignored, settings.zones, pose, settings.min_defect_size)
 
     def save(self, folder: Path) -> None:
         (folder / _METADATA).write_text(self.metadata.model_dump_json(), "utf-8")
-        for name, value in (vars(self.fitted) | self.fitted.checks | self.clusters).items():
+        held: dict[str, Any] = {**vars(self.fitted), **self.fitted.checks, **self.clusters}
+        for name, value in held.items():
             if value is not None and name != "checks":
-                for part, array in vars(value).items() if name in _KINDS else [("", value)]:
+                parts = {x.name: getattr(value, x.name) for x in fields(value)} if name in _KINDS else {"": value}
+                for part, array in parts.items():
                     np.save(folder / f"{name}-{part}.npy", array)
 
     @classmethod
@@ -111,5 +149,6 @@ class Calibration:
             # Mapped, so that all the processes of a server share one copy.
             found.setdefault(name, {})[part] = np.asarray(np.load(path, mmap_mode="r"))
         known = {name: _KINDS[name](**arrays) if name in _KINDS else arrays[""] for name, arrays in found.items()}
-        checks, clusters = ({name: known.pop(name) for name in names if name in known} for names in (CHECKS, _CLUSTERS))
+        checks = {name: known.pop(name) for name in CHECKS if name in known}
+        clusters = {name: known.pop(name) for name in _CLUSTERS if name in known}
         return cls(metadata, FittedModel(checks=checks, **known), clusters)

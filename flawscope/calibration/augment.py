@@ -11,7 +11,7 @@ from flawscope.calibration.references import Images
 from flawscope.inference import refine
 from flawscope.inference.coarse import NOTHING, encode_frame
 from flawscope.progress import track
-from flawscope.stages import augmentations, memory_bank, screening, tiles, zoom
+from flawscope.stages import augmentations, memory_bank, screening, zoom
 from flawscope.stages.augmentations import Variation
 
 _TILES = 128  # Views are added until there are about this many.
@@ -78,7 +78,7 @@ def banks(images: Images, enrolled: int, good: int, variation: Variation, known:
 
     Clusters that are `known`, by the name of their field, are not formed anew.
     """
-    preset, ignored = images.scorer.preset, images.scorer.fitted.ignored
+    preset = images.scorer.preset
     tiles_each = round(float(np.mean([images[i].tiling.count for i in range(enrolled)])))
 
     def shared_out(budget: int, least: int = 0) -> list[list[tuple[int, int]]]:
@@ -97,7 +97,7 @@ def banks(images: Images, enrolled: int, good: int, variation: Variation, known:
         frame = (
             encode_frame(images.view(index, view, variation), images.scorer, NOTHING) if view else images.encoded(index)
         )
-        return frame.described.tokens(ignored)
+        return frame.described.tokens()
 
     wanted = shared_out(_TILES // tiles_each, _VIEWS_OF_MANY)
     found = _candidates(wanted, whole, preset.bank_size * min(tiles_each, _MOST_TILES), known.get("whole"))
@@ -116,9 +116,9 @@ def _closely(images: Images, index: int, view: int, variation: Variation, count:
     assert scorer.preset.zoom
     seen = image.showing(augmentations.view(image.frame, view, variation, index))
     regions = zoom.forced_regions(image.tiling.grid_hw, scorer.preset.zoom.sides, count, rng)
-    if scorer.fitted.ignored is not None:
-        mask = augmentations.view(tiles.resize_map(scorer.fitted.ignored, image.size_hw), view, variation, index)
-        hidden = screening.ignored_on(mask, image.tiling.grid_hw)
+    if (mask := scorer.areas(images.encoded(index).pose).hidden(image.size_hw)).any():
+        moved = augmentations.view(mask.view(np.uint8) * np.uint8(255), view, variation, index)
+        hidden = screening.ignored_on(moved, image.tiling.grid_hw)
         regions = [box for box in regions if not zoom.crop(hidden, box, hidden.shape).any()] or regions
     # A star graph has met this many regions at a time, in training and in use.
     step = scorer.preset.zoom.regions

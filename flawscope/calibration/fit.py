@@ -1,24 +1,32 @@
 """Deriving a calibration from a recipe: prompts, what is known of the good parts, and thresholds."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache as memoised
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from flawscope.calibration import fallback, good_parts, prompting
 from flawscope.calibration.artifact import Calibration, Metadata, method_key
 from flawscope.calibration.references import Stored
 from flawscope.errors import RecipeError
 from flawscope.inference.coarse import Scorer
+from flawscope.inference.preprocess import Preprocessed
 from flawscope.io import cache
 from flawscope.io.images import read_pages
 from flawscope.models import heads, presets
 from flawscope.models.presets import Preset, Zoom
 from flawscope.recipes.recipe import Recipe, Settings
+from flawscope.recipes.zones import Zone
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target, offered
+from flawscope.stages import frames, registration, screening
+
+_REGISTERED = 16  # good images that show how the part moves
 
 
 def calibration_folder(recipe: Recipe, target: Target) -> Path:
@@ -100,7 +108,11 @@ def derive(
     if recipe.ignored:
         fitted = replace(fitted, ignored=read_pages(recipe.ignored, "The ignore mask")[0])
     stored = Stored.of(recipe)
-    images = stored.images(Scorer(fitted, preset, engines, few_shot=bool(stored.good)))
+    preset = _fine_enough(preset, settings.zones, stored.camera)
+    # Thresholds are placed as if no zone had its own sensitivity, or a strict one would loosen the rest.
+    even = [zone.model_copy(update={"sensitivity": 1}) for zone in settings.zones]
+    fitted = replace(fitted, template=_template(recipe, stored))
+    images = stored.images(Scorer(fitted, preset, engines, bool(stored.good), even, settings.min_defect_size))
     if stored.good:
         fit = good_parts.fit(stored, images, settings, target, guide)
     else:
@@ -113,11 +125,27 @@ def derive(
         patch_px=graph_card(preset.encoder).patch_px,
         target=target,
         camera=stored.camera,
-        thresholds=fit.thresholds,
+        thresholds=replace(fit.thresholds, review=settings.threshold or fit.thresholds.review),
         descriptions=tuple(said),
         conclusions=fit.conclusions,
     )
     return Calibration(metadata, fit.scorer.fitted, fit.clusters)
+
+
+def _fine_enough(preset: Preset, zones: Sequence[Zone], camera: frames.Camera) -> Preset:
+    """A zone's least defect may need a higher resolution than the rest does."""
+    sizes = [size for size in (preset.min_defect_px, *(zone.min_defect_size for zone in zones)) if size]
+    finer = preset.model_copy(update={"min_defect_px": min(sizes, default=None)})
+    usual = Preprocessed.of(camera.typical_hw, lambda: np.zeros(0), camera, finer, graph_card(preset.encoder).patch_px)
+    return finer if screening.is_fine(usual.least_size) else preset
+
+
+def _template(recipe: Recipe, stored: Stored) -> registration.Template | None:
+    if not recipe.settings.zones or recipe.zone_image is None:
+        return None
+    picture = frames.to_8_bit(read_pages(recipe.zone_image, "")[0], stored.camera, "The zones' image", recipe.name)
+    others = [frames.scaled(each.pixels(), stored.camera) for each in stored.good[:_REGISTERED]]
+    return registration.fit(picture, others, recipe.settings.rotates, recipe.settings.flips)
 
 
 def _require_expert(settings: Settings, preset: Preset, recipe: Recipe) -> None:

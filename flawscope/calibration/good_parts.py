@@ -1,28 +1,24 @@
 """Fitting a recipe that has good images: the memory bank, each check, and their thresholds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from flawscope.arrays import Array
 from flawscope.calibration import augment, fallback, leave_one_out, survey, suspects, thresholds
-from flawscope.calibration.artifact import Calibration, Conclusions, Outlier
+from flawscope.calibration.artifact import Calibration, Conclusions, LeftOut
 from flawscope.calibration.augment import Clusters
-from flawscope.calibration.leave_one_out import GOOD, GoodParts, Scores
+from flawscope.calibration.leave_one_out import DEFECTIVE, GOOD, Case, GoodParts, Scores
+from flawscope.calibration.lessons import Lessons
 from flawscope.calibration.references import Images, Stored
 from flawscope.checks import CHECKS, SURFACE, TAUGHT
-from flawscope.checks.interface import Example
-from flawscope.inference.coarse import NOTHING, Scorer, encode_frame
-from flawscope.inference.features import matched
-from flawscope.io.images import read_pages
-from flawscope.recipes.recipe import Lesson, Settings
+from flawscope.checks.taught import Taught
+from flawscope.inference.coarse import Scorer
+from flawscope.recipes.recipe import Settings
 from flawscope.runtimes.target import Target
-from flawscope.stages import augmentations, exposure, tiles, verdict
-from flawscope.stages.augmentations import Variation
-from flawscope.stages.memory_bank import MemoryBank
+from flawscope.stages import exposure, verdict
 from flawscope.stages.verdict import Thresholds
 
-_LESSON_VIEWS = 32  # that the defective lessons share
 _ROUNDING = 0.05  # Two engines' thresholds that differ by less are taken to be the same.
 
 
@@ -55,63 +51,63 @@ def fit(stored: Stored, images: Images, settings: Settings, target: Target, guid
     usual, scorer = np.flatnonzero(trial.usual).tolist(), images.scorer.fitted_with(**banks.without(odd))
     plain = banks.whole.bank(~trial.usual)
     rare = [good.example(i, plain) for i in np.flatnonzero(~trial.usual & ~odd)]
-    assert scorer.fitted.memory
-    views = range(np.clip(_LESSON_VIEWS // max(1, len(stored.defective)), 1, scorer.preset.views // 2))
-    defective = [
-        _defect(images, count + i, lesson, view, variation, scorer.fitted.memory)
-        for i, lesson in enumerate(stored.defective)
-        for view in views
-    ]
-    trial.good = replace(good, rare=rare, defective=defective)
-    scorer = scorer.fitted_with(checks=trial.good.fitted_checks(trial.examples))
-    if TAUGHT in scorer.fitted.checks:
-        found = found.with_check(TAUGHT, leave_one_out.scores(trial.cases(enrolled)))
-    trial.good = replace(good, defective=defective)
+    scorer = scorer.fitted_with(checks=replace(good, rare=rare).fitted_checks(trial.examples))
+    rate, lone = settings.false_reject_rate, good.distinct == 1
+
+    def placed_by(found: Scores) -> Thresholds:
+        own = thresholds.of(thresholds.levels(found, usual, parts[usual], rate), found, verdict.GOOD_IMAGES)
+        if lone:
+            rough = fallback.roughness(images, variation, scorer)
+            return fallback.raised(own, fallback.generated(rough, images, rate, target))
+        return own
+
     if scorer.preset.zoom:
         found = found.with_check(SURFACE, thresholds.zoomed(found, lambda: trial.cases(enrolled), usual, parts[usual]))
-
-    rate, lone = settings.false_reject_rate, good.distinct == 1
-    levels = thresholds.levels(found, usual, parts[usual], rate)
-    placed = thresholds.of(levels, found, verdict.GOOD_IMAGES)
-    if lone:
-        placed = fallback.raised(
-            placed, fallback.generated(fallback.roughness(images, variation, scorer), images, rate, target)
-        )
+    lessons = Lessons.of(stored, images, variation, scorer, placed := placed_by(found))
+    examples = replace(good, rare=rare, defective=lessons.all()).examples(trial.examples)
+    if taught := TAUGHT in good.checks and Taught.fit(examples):
+        checks = scorer.fitted.checks | {TAUGHT: taught}
+        scorer = scorer.fitted_with(checks={name: checks[name] for name in CHECKS if name in checks})
+        alone = replace(good, checks=(SURFACE, TAUGHT), rare=rare, defective=examples.defective)
+        scored = leave_one_out.scores(trial.cases(enrolled, alone))
+        placed = placed_by(found := found.with_check(TAUGHT, replace(found, of=scored.of)))
     if guide and _alike(placed, guide.metadata.thresholds):
-        placed = guide.metadata.thresholds
+        placed = replace(guide.metadata.thresholds, review=verdict.REVIEW)
+
+    def as_set(cases: Iterable[Case]) -> dict[str, dict[int, dict[str, float]]]:
+        """With the zones' sensitivities."""
+        weighed = (replace(each, scorer=replace(each.scorer, zones=settings.zones)) for each in cases)
+        return leave_one_out.scores(weighed, found.early_exit, found.zoom_gain).of
+
+    raw = {} if lone else found.of[GOOD]
+    if raw and any(zone.sensitivity != 1 for zone in settings.zones):
+        raw = as_set(trial.cases(enrolled, replace(good, defective=examples.defective)))[GOOD]
+    raw = raw | as_set(lessons.cases(scorer, examples)).get(DEFECTIVE, {})
+    left_out = [
+        LeftOut(
+            image.sha256,
+            digest,
+            placed.scores(raw.get(i, {})),
+            suspect=bool(i < count and odd[i]),
+            learned_xy=lessons.learned_xy(i, taught.learned_xy) if taught and i >= count else (),
+        )
+        for i, (image, digest) in enumerate(zip((*stored.good, *stored.defective), stored.digests, strict=True))
+    ]
+    sampled = [each.score for each, lesson in zip(left_out[count:], stored.defective, strict=True) if lesson.sample]
+    if settings.escape_rate and sampled:
+        placed = replace(placed, review=thresholds.for_escapes(sampled, settings.escape_rate))
     conclusions = Conclusions(
         parts=len(set(seen.parts)),
         fixtured=fixtured,
         variation=variation,
         exposure=exposure.limits_of([seen.exposures[i] for i in usual]),
-        good_scores=() if lone else tuple(max(placed.scores(found.of[GOOD][i]).values()) for i in usual),
-        suspects=_outliers(stored, np.flatnonzero(odd), found, placed),
+        good_scores=() if lone else tuple(left_out[i].score for i in usual),
+        left_out=tuple(left_out),
     )
     clusters = {name: each.clusters for name, each in vars(banks).items() if each}
     return Fit(scorer, placed, conclusions, clusters)
 
 
-def _defect(images: Images, index: int, lesson: Lesson, view: int, variation: Variation, bank: MemoryBank) -> Example:
-    image, place = images.view(index, view, variation), None
-    if lesson.mask:
-        mask = tiles.resize_map(read_pages(lesson.mask, lesson.name)[0], images[index].pixels.shape)
-        moved = augmentations.view(mask, view, variation, index).astype(np.float32)
-        place = tiles.resize_map(moved, image.tiling.grid_hw) > 0
-        if not place.any():  # The view has moved the defect out of the frame.
-            return _defect(images, index, lesson if view else replace(lesson, mask=None), 0, variation, bank)
-    features = matched(encode_frame(image, images.scorer, NOTHING).described, bank, images.scorer.fitted.ignored)
-    return Example.of(features, 0, place, lesson.kind)
-
-
 def _alike(ours: Thresholds, theirs: Thresholds) -> bool:
     same_checks = ours.levels.keys() == theirs.levels.keys()
     return same_checks and abs(ours.levels[SURFACE] / theirs.levels[SURFACE] - 1) < _ROUNDING
-
-
-def _outliers(stored: Stored, indices: Array, found: Scores, placed: Thresholds) -> tuple[Outlier, ...]:
-    outliers = []
-    for i in indices.tolist():
-        scores = placed.scores(found.of[GOOD][i])
-        worst = max(scores, key=scores.__getitem__)
-        outliers.append(Outlier(stored.good[i].sha256, scores[worst], verdict.reasons(scores) or (worst,)))
-    return tuple(sorted(outliers, key=lambda each: -each.score))

@@ -27,7 +27,8 @@ _FLAW_PATCHES, _FLAW_CONTRAST = 1.5, 0.5
 _POSES = 3
 _NEVER = 2.0**20  # a level that no raw score reaches
 
-GOOD, PROBED, DISTURBED, FLAWED = "good", "probed", "disturbed", "flawed"  # The last three are numbered by turn.
+GOOD, DEFECTIVE = "good", "defective"
+PROBED, DISTURBED, FLAWED = "probed", "disturbed", "flawed"  # These are numbered by turn.
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def probes(images: Images, index: int, turn: int, scorer: Scorer, pose: Variatio
         return augmentations.disturbed(image.frame, turn)
 
     def flawed() -> Array:
-        counted, rng = described.counted(scorer.fitted.ignored), np.random.default_rng(turn)
+        counted, rng = described.counted, np.random.default_rng(turn)
         size = max(_FLAW_PATCHES * image.size_hw[1] / image.tiling.grid_hw[1], scorer.preset.min_defect_px or 0)
         return drawn_flaws.spot(
             image.frame, drawn_flaws.place_on_part(described.barrier, counted, rng), size, _FLAW_CONTRAST
@@ -126,7 +127,7 @@ class GoodParts:
     defective: Sequence[Example] = ()
 
     def example(self, index: int, bank: MemoryBank) -> Example:
-        features = matched(self.images.encoded(index).described, bank, self.images.scorer.fitted.ignored)
+        features = matched(self.images.encoded(index).described, bank)
         return Example.of(features, _RESIDUALS // min(self.enrolled, self.most_examples))
 
     @property
@@ -137,8 +138,11 @@ class GoodParts:
     def most_examples(self) -> int:
         return int(np.clip(_EXAMPLE_PATCHES // math.prod(self.images[0].tiling.grid_hw), 4, _EXAMPLES))
 
+    def examples(self, usual: dict[int, Example]) -> Examples:
+        return Examples(list(usual.values()), self.rare, self.defective, self.fixtured, self.distinct)
+
     def fitted_checks(self, usual: dict[int, Example]) -> dict[str, Check]:
-        examples = Examples(list(usual.values()), self.rare, self.defective, self.fixtured, self.distinct)
+        examples = self.examples(usual)
         return {name: check for name in self.checks if (check := CHECKS[name].fit(examples))}
 
 
@@ -170,9 +174,9 @@ class LeaveOneOut:
         count = augmentations.DISTURBANCES + _POSES * bool(self.good.pose)
         return np.resize(np.flatnonzero(self.usual), count).tolist()
 
-    def cases(self, scored: Array) -> Iterator[Case]:
-        """`scored` is a bool for each good image."""
-        good, probed = self.good, self._probed()
+    def cases(self, scored: Array, good: GoodParts | None = None) -> Iterator[Case]:
+        """`scored` is a bool for each good image. `good` may be these parts with other checks and lessons."""
+        good, probed = good or self.good, self._probed()
         for fold in track(np.unique(self._folds[scored]), "Leaving each out"):
             unseen = self._unseen(fold)
             checks = good.fitted_checks({i: each for i, each in self.examples.items() if not unseen[i]})

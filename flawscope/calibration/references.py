@@ -20,6 +20,11 @@ _KEPT_BYTES = 2**29
 MIN_PARTS = 4  # With fewer distinct good parts, their scores say little about the next one's.
 
 
+def digest_of(pixels: Array) -> str:
+    """The same in whatever file they came."""
+    return hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
+
+
 class Images:
     def __init__(
         self, read: Callable[[int], Array], sizes_hw: Sequence[Sequence[int]], camera: Camera, scorer: Scorer
@@ -73,6 +78,7 @@ class Stored:
     vouched: tuple[bool, ...]  # for each good one: whether the user has looked at it
     defective: tuple[Lesson, ...]
     sizes_hw: tuple[tuple[int, int], ...]  # of the good ones, and then the defective
+    digests: tuple[str, ...]  # likewise, of their pixels
     camera: Camera
 
     @classmethod
@@ -81,7 +87,9 @@ class Stored:
         taught = [each for each in recipe.good_images if isinstance(each, Lesson)]
         flawed = [each for each in recipe.lessons if each.defective]
         decoded = ((each, each.pixels()) for each in (*recipe.good_images, *flawed))
-        seen = {each: (frames.Frame.of(pixels), pixels[::16, ::16].copy()) for each, pixels in decoded}
+        seen = {
+            each: (frames.Frame.of(pixels), pixels[::16, ::16].copy(), digest_of(pixels)) for each, pixels in decoded
+        }
         camera = frames.learn_camera([seen[each][0] for each in enrolled or taught])
 
         def digest(image: Reference) -> tuple[bytes, str]:
@@ -93,7 +101,8 @@ class Stored:
         defective = tuple(sorted(flawed, key=digest))
         vouched = tuple(isinstance(each, Lesson) or each.ruling == "good" for each in good)
         sizes = tuple(seen[each][0].size_hw for each in (*good, *defective))
-        return cls(good, len(groups[0]), vouched, defective, sizes, camera)
+        digests = tuple(seen[each][2] for each in (*good, *defective))
+        return cls(good, len(groups[0]), vouched, defective, sizes, digests, camera)
 
     def images(self, scorer: Scorer) -> Images:
         stored = (*self.good, *self.defective)

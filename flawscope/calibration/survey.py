@@ -81,12 +81,9 @@ def variation(images: Images, survey: Survey, rotates: bool | None, flips: bool 
 
 def is_fixtured(images: Images, survey: Survey) -> bool:
     frames = [images.encoded(i).described for i in survey.distinct()[: 2 * _PROBED]]
-    basis, ignored = (
-        memory_bank.principal_axes(np.concatenate([each.descriptors for each in frames])),
-        images.scorer.fitted.ignored,
-    )
+    basis = memory_bank.principal_axes(np.concatenate([each.descriptors for each in frames]))
     keys = (memory_bank.keys_of(each.descriptors, each.token_colours, basis) for each in frames)
-    return position.is_fixtured([each.patches(some, ignored) for each, some in zip(frames, keys, strict=True)])
+    return position.is_fixtured([each.patches(some) for each, some in zip(frames, keys, strict=True)])
 
 
 def _unexplained(images: Images, chosen: Sequence[int], variation: Variation) -> float:
@@ -100,8 +97,7 @@ def _unexplained(images: Images, chosen: Sequence[int], variation: Variation) ->
             return images.encoded(index).described
         return encode_frame(image, images.scorer, np.zeros((0, 4), np.float32)).described
 
-    ignored = images.scorer.fitted.ignored
-    seen = [[each.tokens(ignored)[:, :-3] for each in (described(i, n) for n in range(_PROBE_VIEWS))] for i in chosen]
+    seen = [[each.tokens()[:, :-3] for each in (described(i, n) for n in range(_PROBE_VIEWS))] for i in chosen]
     basis = memory_bank.principal_axes(np.concatenate([views[0] for views in seen]))
     keys, costs = [np.concatenate(views) @ basis for views in seen], []
     for i, views in enumerate(seen):

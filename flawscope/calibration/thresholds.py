@@ -1,5 +1,6 @@
 """From the scores of left-out good parts to the level at which each check fails a part."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ _HEADROOM, _WIDEST = 1.15, 3
 _TRIMMED = 1.03  # Setting the outliers aside has taken the worst good parts too.
 _FLAW_PARTS, _BELOW_FLAWS = 2, 0.65  # how many parts the drawn flaws are worth; the share of their score
 _SUSPICIOUS = 0.18  # the share of good parts that are zoomed on
+_BEYOND, _LOWEST = 0.9, 0.05  # of the lowest defective score, where there are too few for the rate; a score
 
 
 def by_part(values: Array, parts: Array) -> Array:
@@ -68,6 +70,17 @@ def levels(found: Scores, usual: Sequence[int], parts: Array, rate: float) -> di
 def of(placed: dict[str, float], found: Scores, source: str) -> Thresholds:
     gross = tuple(name for name in placed if CHECKS[name].gross)
     return Thresholds(placed, source, REVIEW * min(1, found.early_exit / placed[SURFACE]), found.zoom_gain, gross)
+
+
+def for_escapes(defective: Sequence[float], rate: float) -> float:
+    """The review threshold under which the next defective part falls at that rate, at most.
+
+    It only ever falls: a higher one would pass the kinds of defect that nobody labelled.
+    """
+    ranked, rank = sorted(defective), int(rate * (len(defective) + 1))
+    # The next of n + 1 scores is below the k-th lowest of the others k times in n + 1.
+    level = ranked[rank - 1] if rank else _BEYOND * ranked[0]
+    return max(_LOWEST, min(REVIEW, math.floor(1000 * level) / 1000))
 
 
 def zoomed(first: Scores, cases: Callable[[], Iterable[Case]], usual: Sequence[int], parts: Array) -> Scores:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import cv2
+import numpy as np
 
 from flawscope.checks.interface import Examples, Features, Reading
 
@@ -23,4 +24,4 @@ class Colour:
 
     def score(self, frame: Features) -> Reading:
         # A patch on an edge mixes two colours in any shares, but its neighbours do not.
-        return Reading(cv2.blur(frame.colour_gaps * frame.weights, (3, 3)), "wrong colour")
+        return Reading(cv2.blur((frame.colour_gaps * frame.weights).astype(np.float32), (3, 3)), ["wrong colour"])

@@ -36,6 +36,7 @@ class Spots:
     residuals: Array
     keys: Array
     weights: Array
+    places_xy: Array  # in fractions of the frame
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,8 @@ class Features:
         ranked = places[np.argsort(-heat[places], kind="stable")]
         places = np.append(ranked[:_HOTTEST], ranked[_HOTTEST :: 1 + len(ranked) // _HOTTEST])
         at = np.divmod(places, self.sources.shape[1])
-        return Spots(self.residuals[self.sources[at]], self.patches.keys[at], self.weights[at])
+        places_xy = (np.column_stack(at[::-1]) + 0.5) / self.sources.shape[::-1]
+        return Spots(self.residuals[self.sources[at]], self.patches.keys[at], self.weights[at], places_xy)
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,8 @@ class Examples:
 @dataclass(frozen=True)
 class Reading:
     heat: Array  # a grid over the frame, of any size. Its highest values are the check's raw score.
-    kind: str | None = None  # what to call a defect that it finds
+    kinds: Sequence[str] = ()  # what to call a defect that it finds: the first, unless `named` says otherwise
+    named: Array | None = None  # a grid of indices into `kinds`
 
 
 class Check(Protocol):

@@ -56,7 +56,7 @@ class Position:
         excesses = (_gaps(grid, self.parts[i]) / self.usual for i in _alike(grid, self.parts, _TRIED))
         # Components are larger than a patch, and single patches are noise.
         heat = min((cv2.GaussianBlur(each * _inside(each.shape), (0, 0), 1) for each in excesses), key=np.max)
-        return Reading(heat, "missing or misplaced")
+        return Reading(heat, ["missing or misplaced"])
 
 
 def is_fixtured(frames: Sequence[Patches]) -> bool:

@@ -64,9 +64,8 @@ class Presence:
         nearest = gaps[distances.argmin()]
         part = cv2.dilate((silhouette > 0.5).astype(np.float32), np.ones((3, 3), np.uint8))
         where = (part if (part * frame.patches.counted).sum() > 9 else 1) * frame.patches.counted
-        return Reading(
-            distances.min().astype(np.float32) * where.astype(np.float32), "too much" if nearest[0] > 1 else "missing"
-        )
+        heat = distances.min().astype(np.float32) * where.astype(np.float32)
+        return Reading(heat, ["too much" if nearest[0] > 1 else "missing"])
 
     def _measured(self, frame: Patches) -> tuple[Array, Array]:
         belief = frame.keys[..., :-3] @ self.probe[:-1] + self.probe[-1]

@@ -4,18 +4,18 @@ A logistic model tells the hottest patches of defective parts from those of good
 which patches are the defect, so a few of each part are taken: first the hottest, then those that the model prefers.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.checks.interface import Example, Examples, Features, Reading, Spots
+from flawscope.checks.interface import Example, Examples, Features, Reading
 from flawscope.checks.surface import Surface
 
 _POSITIVES, _ROUNDS = 3, 2
 _PENALTY = 1.0
+_ALIKE = 0.35  # the cosine from which a patch takes the name of a labelled defect
 
 
 @dataclass(frozen=True)
@@ -27,46 +27,52 @@ class Taught:
 
     whitener: Array
     coefficients: Array  # see _inputs; the intercept is the last
-    defects: Array  # [n, inputs]: each labelled defect's mean
+    defects: Array  # [n, width]: the direction of each labelled defect's residual
     kinds: Array  # [n] names, or empty strings
 
     @classmethod
     def fit(cls, examples: Examples) -> Self | None:
         if not examples.defective or not examples.usual:
             return None
-        surface = Surface.fit(examples)
-        good = np.concatenate([_inputs(each.spots, surface)[0] for each in (*examples.usual, *examples.rare)])
-        bags = [_inputs(each.spots, surface) for each in examples.defective]
-        coefficients = np.zeros(good.shape[1] + 1, np.float32)
+        whitener, kinds = Surface.fit(examples).whitener, np.array([each.kind for each in examples.defective], str)
+        model = cls(whitener, np.zeros(0), np.zeros(0), kinds)
+        good = np.concatenate([model._spots(each)[0] for each in (*examples.usual, *examples.rare)])
+        bags = [model._spots(each) for each in examples.defective]
+        model = replace(model, coefficients=np.zeros(good.shape[1] + 1, np.float32))
         for _ in range(_ROUNDS):
-            chosen = [x[np.argsort(-_heat(x, plain, coefficients))[:_POSITIVES]] for x, plain in bags]
-            coefficients = _logistic(np.concatenate(chosen), good)
-        return cls(
-            surface.whitener, coefficients, np.stack([x.mean(axis=0) for x in chosen]), _kinds(examples.defective)
-        )
+            chosen = [inputs[model._best(inputs, plain)] for inputs, plain in bags]
+            model = replace(model, coefficients=_logistic(np.concatenate(chosen), good))
+        means = np.stack([each.mean(axis=0) for each in chosen])[:, : examples.defective[0].spots.residuals.shape[1]]
+        return replace(model, defects=means / (np.linalg.norm(means, axis=1, keepdims=True) + 1e-9))
 
     def score(self, frame: Features) -> Reading:
         places = np.unique(frame.sources, return_index=True)[1]
-        keys = frame.patches.keys.reshape(frame.sources.size, -1)[places]
-        inputs, plain = _inputs(Spots(frame.residuals, keys, np.ones(len(keys), np.float32)), Surface(self.whitener))
-        heat = _heat(inputs, plain, self.coefficients)[frame.sources] * np.sqrt(frame.weights)
-        likeness = self.defects @ inputs[frame.sources.flat[heat.argmax()]] / np.linalg.norm(self.defects, axis=1)
-        return Reading(heat, str(self.kinds[likeness.argmax()]) or "like a taught defect")
+        inputs, plain = self._inputs(frame.residuals, frame.patches.keys.reshape(frame.sources.size, -1)[places])
+        heat = self._heat(inputs, plain)[frame.sources] * np.sqrt(frame.weights)
+        likeness = inputs[:, : self.defects.shape[1]] @ self.defects.T
+        names, numbers = np.unique(np.append("", self.kinds), return_inverse=True)
+        named = numbers[1:][likeness.argmax(axis=1)] * (likeness.max(axis=1) >= _ALIKE)
+        return Reading(heat, ["like a taught defect", *names[1:].tolist()], named[frame.sources])
 
+    def learned_xy(self, example: Example) -> Array:
+        """The patches that it takes for that example's defect."""
+        return example.spots.places_xy[self._best(*self._spots(example))]
 
-def _kinds(defective: Sequence[Example]) -> Array:
-    return np.array([each.kind for each in defective], str)
+    def _spots(self, example: Example) -> tuple[Array, Array]:
+        inputs, plain = self._inputs(example.spots.residuals, example.spots.keys)
+        return inputs, plain * example.spots.weights
 
+    def _inputs(self, residuals: Array, keys: Array) -> tuple[Array, Array]:
+        """How each patch differs from good ones and what it is, and its score on the surface check."""
+        whitened = Surface(self.whitener).whitened(residuals)
+        squares = np.einsum("ij,ij->i", whitened, whitened) + np.float32(1e-9)
+        return np.hstack([whitened / np.sqrt(squares)[:, None], keys]), squares
 
-def _inputs(spots: Spots, surface: Surface) -> tuple[Array, Array]:
-    """How each patch differs from good ones and what it is, and its score on the surface check."""
-    whitened = surface.whitened(spots.residuals)
-    squares = np.einsum("ij,ij->i", whitened, whitened) + np.float32(1e-9)
-    return np.hstack([whitened / np.sqrt(squares)[:, None], spots.keys]), squares * spots.weights
+    def _heat(self, inputs: Array, plain: Array) -> Array:
+        return np.sqrt(plain * np.exp(inputs @ self.coefficients[:-1] + self.coefficients[-1]))
 
-
-def _heat(inputs: Array, plain: Array, coefficients: Array) -> Array:
-    return np.sqrt(plain * np.exp(inputs @ coefficients[:-1] + coefficients[-1]))
+    def _best(self, inputs: Array, plain: Array) -> Array:
+        return np.argsort(-self._heat(inputs, plain))[:_POSITIVES]
 
 
 def _logistic(positives: Array, negatives: Array) -> Array:

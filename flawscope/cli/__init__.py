@@ -17,11 +17,15 @@ from flawscope.cli import (
     history,
     inspect,
     prune,
+    qualify,
+    revisions,
     serve,
+    settings,
     suspects,
     swap,
     teach,
     train,
+    tune,
 )
 from flawscope.cli.console import say
 from flawscope.errors import FlawscopeError
@@ -35,6 +39,10 @@ app = typer.Typer(
 for command in (
     enroll.enroll,
     suspects.suspects,
+    settings.set_,
+    tune.tune,
+    qualify.qualify,
+    revisions.revisions,
     inspect.inspect,
     evaluate.evaluate,
     serve.serve,
@@ -48,7 +56,7 @@ for command in (
     doctor.doctor,
     demo.demo,
 ):
-    app.command()(command)
+    app.command(command.__name__.rstrip("_"))(command)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from flawscope.common.wording import shown_score
+from flawscope.common.wording import failed_zones, shown_score
 
 VERDICT_STYLES = {"pass": "green", "review": "yellow", "reject": "red", "error": "magenta"}
 _OUT = Console(soft_wrap=True)
@@ -47,4 +47,5 @@ def verdict_row(label: str, line: Mapping[str, Any]) -> None:
         details += f" {len(defects)}, the worst {length} long at {worst['centre'][0]:.0f}, {worst['centre'][1]:.0f}"
         details += f" on page {line['page']}" if line["pages"] else ""
         details += f", {'perhaps ' * (worst['check'] == 'surface')}{worst['kind']}" if worst["kind"] else ""
+    details += failed_zones(line)
     _OUT.print(Text.assemble(plain(f"{label}  "), (f"{verdict:<9}", VERDICT_STYLES[verdict]), plain(details)))

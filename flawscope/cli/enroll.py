@@ -1,6 +1,6 @@
 import warnings
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -11,37 +11,28 @@ from flawscope.cli.console import say
 from flawscope.common.wording import counted
 
 
-def _by_preset(meaning: str) -> Any:
-    return typer.Option(help=meaning, show_default="by preset", rich_help_panel="Zoom")
-
-
-def _found(names: str, meaning: str) -> Any:
-    return typer.Option(names, help=meaning, show_default="found from the images", rich_help_panel="Checks")
-
-
 def enroll(
     images: Annotated[list[Path] | None, typer.Argument(help="Images of good parts, or folders of them.")] = None,
     name: Annotated[str | None, typer.Option(help="What the product is.", show_default="the stem of --out")] = None,
     out: Annotated[Path | None, typer.Option(help="The recipe to write.", show_default="NAME.recipe")] = None,
     preset: options.Preset = defaults.PRESET,
     false_reject_rate: options.FalseRejectRate = defaults.FALSE_REJECT_RATE,
-    mm_per_px: Annotated[float | None, typer.Option(help="The size of a pixel, to measure defects in mm.")] = None,
-    min_defect_size: Annotated[
-        float | None, typer.Option(help="The length in px of the smallest defect that matters. It sets the resolution.")
-    ] = None,
-    ignore: Annotated[Path | None, typer.Option(help="An image that is white where nothing counts.")] = None,
-    fixtured: Annotated[bool | None, _found("--fixtured/--free", "Whether the part always lies in one place.")] = None,
-    rotates: Annotated[bool | None, _found("--rotates/--no-rotates", "Whether it may lie at any angle.")] = None,
-    flips: Annotated[bool | None, _found("--flips/--no-flips", "Whether it may be mirrored.")] = None,
-    no_check: Annotated[
-        list[str] | None,
-        typer.Option(help="Switch colour, presence, position or taught off.", rich_help_panel="Checks"),
-    ] = None,
-    zoom: Annotated[str | None, _by_preset("real, bicubic, unmagnified or off.")] = None,
-    expert: Annotated[str | None, _by_preset("What chooses where to zoom: map, memory, head, or an ONNX file.")] = None,
-    diffusion_steps: Annotated[int | None, _by_preset("Of the upscaler.")] = None,
+    mm_per_px: options.MmPerPx = None,
+    min_defect_size: options.MinDefectSize = None,
+    ignore: options.Ignore = None,
+    zones: options.Zones = None,
+    tray: options.Tray = None,
+    fixtured: options.Fixtured = None,
+    rotates: options.Rotates = None,
+    flips: options.Flips = None,
+    no_check: options.NoCheck = None,
+    zoom: options.Zoom = None,
+    expert: options.Expert = None,
+    diffusion_steps: options.DiffusionSteps = None,
     descriptions: options.Descriptions = None,
     networks: options.Networks = None,
+    why: options.Why = "",
+    who: options.Who = None,
     runtime: options.Runtime = None,
     precision: options.Precision = None,
 ) -> None:
@@ -63,6 +54,8 @@ def enroll(
             mm_per_px=mm_per_px,
             min_defect_size=min_defect_size,
             ignore=ignore,
+            zones=zones or (),
+            tray=tray,
             fixtured=fixtured,
             rotates=rotates,
             flips=flips,
@@ -77,8 +70,8 @@ def enroll(
         )
     for note in recipe.notes:
         say(note, "yellow")
-    recipe.save(out)
-    for line in conclusions.summary(conclusions.metadata_of(recipe, choose(runtime, precision))):
+    recipe.save(out, why=why, who=who)
+    for line in conclusions.summary(conclusions.calibration_of(recipe, choose(runtime, precision))):
         say(line)
     suspects.show(recipe, out, runtime=runtime, precision=precision)
     used = len(recipe.references) - len(recipe.suspects)

@@ -58,6 +58,9 @@ def evaluate(
     for each in evaluations:
         counts = {"good": len(each.good_scores), "defective": len(each.defective_scores), "errors": len(each.errors)}
         rows.append({"category": each.category, "shots": each.shots, **counts, **each.figures})
+        for name, rate in (("false_rejects", each.false_rejects), ("escapes", each.escapes)):
+            if rate.parts:
+                rows[-1] |= {f"{name}_count": rate.errors, f"{name}_bounds": [100 * x for x in rate.interval()]}
         for note in (*each.notes, *each.errors):
             say(f"{each.category}: {note}", "yellow")
     if len(rows) > 1:
@@ -67,6 +70,8 @@ def evaluate(
         print(lines, end="")
     else:
         _print_table(rows)
+        rates = ([each.category, each.false_rejects.with_bounds(), each.escapes.with_bounds()] for each in evaluations)
+        print_table(["category", "false rejects (share; 95% bounds)", "escapes"], rates)
     out.mkdir(parents=True, exist_ok=True)
     (out / "figures.jsonl").write_text(lines)
     plot_scores(evaluations, out / "scores.png")

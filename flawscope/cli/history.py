@@ -19,7 +19,12 @@ def history(
     since: Annotated[datetime | None, options.moment('As 2027-01-31 or "2027-01-31 06:00", in local time.')] = None,
     until: Annotated[datetime | None, options.moment("Only before this.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write the rows to this file, and do not print them.")] = None,
-    chart: Annotated[Path | None, typer.Option(help="Draw yield and the places of defects in this PNG.")] = None,
+    chart: Annotated[
+        Path | None, typer.Option(help="Draw yield, scores and the places of defects in this PNG.")
+    ] = None,
+    masks: Annotated[
+        Path | None, typer.Option(help="Write the masks into this folder, named by their records.")
+    ] = None,
     as_json: options.Json = False,
     folder: options.Records = None,
 ) -> None:
@@ -43,6 +48,11 @@ def history(
         wanted = records.Filter(recipe, part_id, verdict or (), since, until, reason)
         for line in records.read(folder or records.usual_folder(), wanted):
             verdicts[line["verdict"]] += 1
+            png, line["mask"] = line["mask"], None
+            if masks and png:
+                line["mask"] = str(path := masks / records.image_name(line["id"], ".png"))
+                with replacing(path) as partial:
+                    partial.write_bytes(png)
             if charts:
                 charts.add(line)
             yield line

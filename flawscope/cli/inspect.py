@@ -36,12 +36,12 @@ def inspect_and_show(
     except ValueError as error:
         raise flawscope.ImageError(str(error)) from None
     paths = found.images
-    inspector = flawscope.Inspector(recipe, **engine)
+    inspector = flawscope.Inspector(loaded := flawscope.Recipe.load(recipe), **engine)
     metadata, report = inspector.calibration.metadata, None
     if out:
         from flawscope.reports.folder import ReportFolder
 
-        report = ReportFolder(out, metadata, paths)
+        report = ReportFolder(out, loaded, metadata, paths)
     # Rows are printed as they come, since a table that waits for its last row shows nothing of a long batch.
     console, verdicts = Console(soft_wrap=True), Counter[str]()
     width = min(60, max(len(str(path)) for path in paths))

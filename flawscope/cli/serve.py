@@ -24,6 +24,15 @@ def serve(
     image_budget_gb: Annotated[
         float, typer.Option(min=0, envvar=defaults.IMAGE_BUDGET_VARIABLE, help="For images of parts that did not pass.")
     ] = defaults.IMAGE_BUDGET_GB,
+    passed_budget_gb: Annotated[
+        float | None,
+        typer.Option(
+            min=0,
+            envvar=defaults.PASSED_BUDGET_VARIABLE,
+            help="For a sample of the images of parts that passed.",
+            show_default="a fifth of --image-budget-gb",
+        ),
+    ] = None,
     warn_free_gb: Annotated[
         float | None,
         typer.Option(
@@ -60,6 +69,7 @@ def serve(
         monitor=_host_and_port(monitor) if monitor else None,
         records=records.absolute() if records else usual_folder(),
         image_budget_gb=image_budget_gb,
+        passed_budget_gb=passed_budget_gb,
         warn_free_gb=warn_free_gb,
         max_queue=max_queue,
     )

@@ -27,6 +27,11 @@ class Sample:
     def defective(self) -> bool:
         return self.kind is not None
 
+    @property
+    def own_kind(self) -> str:
+        """The name of its folder, unless that only says that it is defective."""
+        return "" if self.kind is None or self.kind.lower() in _BAD else self.kind
+
     def truth(self, size_hw: tuple[int, ...]) -> Array | None:
         """The union of the masks, or None if there is none."""
         union = None
@@ -71,6 +76,27 @@ def find_categories(root: Path) -> list[Category]:
     unlabelled = [folder for folder, category in by_folder.items() if not category and list_folder(folder).images]
     _tell(root.resolve().name, "folders whose images have no labels, and are left out", unlabelled)
     return found
+
+
+def trial_samples(folder: Path) -> list[Sample]:
+    """The labelled parts of one product. Those of an MVTec layout's `train` are not among them."""
+    first, *more = find_categories(folder)
+    if more:
+        raise DatasetError(f"{folder} holds {1 + len(more)} products. Name the folder of one, such as {first.name}.")
+    if not first.tests:
+        raise DatasetError(f"{folder} holds no images. Put them into its folders good/ and bad/.")
+    return list(first.tests)
+
+
+def label_of(image: Path) -> bool | None:
+    """Whether the folders that it lies in say that it is defective."""
+    names = [folder.name.lower() for folder in image.absolute().parents][:3]
+    for depth, name in enumerate(names):
+        if name in (*_GOOD, *_BAD):
+            return name in _BAD
+        if name == "test" and depth == 1 and _child(image.absolute().parents[1], *_GOOD):
+            return True
+    return None
 
 
 def _tell(category: str, what: str, paths: Sequence[Path]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from flawscope.evaluation.protocol import Evaluation
+from flawscope.stages.verdict import REVIEW
 
 
 def plot_scores(evaluations: Sequence[Evaluation], path: Path) -> None:
@@ -18,7 +19,7 @@ def plot_scores(evaluations: Sequence[Evaluation], path: Path) -> None:
         for level, (scores, colour) in enumerate(groups):
             axes.scatter(scores, level + rng.uniform(-0.3, 0.3, len(scores)), s=12, color=colour, alpha=0.65, lw=0)
         axes.axvline(evaluation.review_threshold, color="#e08e00", linestyle="--", label="review")
-        axes.axvline(1, color="#333", linestyle="--", label="reject")
+        axes.axvline(evaluation.review_threshold / REVIEW, color="#333", linestyle="--", label="reject")
         axes.set_yticks([0, 1], ["good", "defective"])
         axes.set_ylim(-0.5, 1.5)
         axes.set_title(evaluation.category, loc="left", fontsize=10, parse_math=False)

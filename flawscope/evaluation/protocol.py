@@ -14,10 +14,10 @@ from flawscope.batch import inspect_files
 from flawscope.errors import DatasetError, EnrolmentWarning
 from flawscope.evaluation.datasets import Category, Sample, find_categories
 from flawscope.evaluation.metrics import PixelTally, overlap, ranking
+from flawscope.evaluation.rates import Rate
 from flawscope.inspector import Inspector
 from flawscope.recipes.enrolment import enroll
 from flawscope.recipes.recipe import Recipe
-from flawscope.stages.verdict import REVIEW
 
 FIGURES = (
     *("image_auroc", "image_ap", "image_f1_max", "pixel_auroc", "pixel_ap", "pixel_f1_max", "pixel_aupro"),
@@ -35,6 +35,14 @@ class Evaluation:
     review_threshold: float
     notes: tuple[str, ...]
     errors: tuple[str, ...]  # of the images that could not be inspected, which no figure counts
+
+    @property
+    def false_rejects(self) -> Rate:
+        return Rate.of(np.array(self.good_scores) >= self.review_threshold)
+
+    @property
+    def escapes(self) -> Rate:
+        return Rate.of(np.array(self.defective_scores) < self.review_threshold)
 
 
 def evaluate(
@@ -94,7 +102,7 @@ def score(category: Category, tests: Sequence[Sample], recipe: Recipe, inspector
         figures=figures,
         good_scores=tuple(scores[~defective].tolist()),
         defective_scores=tuple(scores[defective].tolist()),
-        review_threshold=REVIEW,
+        review_threshold=inspector.calibration.metadata.thresholds.review,
         notes=tuple(notes),
         errors=tuple(errors),
     )

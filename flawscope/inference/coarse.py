@@ -1,21 +1,24 @@
 """The first look at a frame: from its tiles to a raw map for each check."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.checks import CHECKS, SURFACE
+from flawscope.checks import CHECKS, PRESENCE, SURFACE
 from flawscope.checks.interface import Check, Features, Patches
 from flawscope.errors import EngineError
 from flawscope.inference.encoder import Encoded, encode
 from flawscope.inference.features import Described, describe, matched
 from flawscope.inference.preprocess import Preprocessed
+from flawscope.inference.zoning import Areas
 from flawscope.models.presets import Preset
+from flawscope.recipes.zones import Zone
 from flawscope.runtimes.engine import Engines
 from flawscope.stages import fineprompt, fusion, screening, tiles, verdict, zero_shot, zoom
 from flawscope.stages.memory_bank import MemoryBank
+from flawscope.stages.registration import LOST, Template
 
 _TILES_HELD = 8  # With more, their features cannot wait in memory until it is known whether the head is needed.
 _CONFIDENT, _MAX_BOXES = 0.2, 30
@@ -32,6 +35,7 @@ class FittedModel:
     prompts: Array | None = None  # [positions, 1 + descriptions, width]; position 0 names no place
     caption: Array | None = None  # the detector's token ids
     ignored: Array | None = None  # uint8, white where nothing counts
+    template: Template | None = None  # what the zones were drawn on
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class EncodedFrame:
 
     described: Described
     boxes: Array  # the detector's
+    pose: Array  # of the zones
     tiles: tuple[Encoded, ...]  # if they are few
     logits: Array | None = None  # the head's map, where it has a say in the score
     guesses: Array | None = None  # [rows, columns, descriptions], likewise
@@ -48,7 +53,8 @@ class EncodedFrame:
 @dataclass(frozen=True)
 class CoarseMaps:
     maps: dict[str, Array]  # by check, without what the user said does not count
-    kinds: dict[str, str]  # what a check calls the defects that it finds
+    kinds: dict[str, list[str]]  # These two are as in regions.Names.
+    named: Array
     surface: Array  # before that screening
     weights: Array  # of each patch
     expert: Array | None  # where to zoom, if the recipe's expert has a map of its own
@@ -60,6 +66,8 @@ class Scorer:
     preset: Preset
     engines: Engines
     few_shot: bool  # whether there is a memory bank, or will be
+    zones: Sequence[Zone] = ()
+    min_defect_px: float | None = None  # outside the zones
 
     @property
     def head_scores(self) -> bool:
@@ -84,11 +92,8 @@ class Scorer:
         (logits,), (kinds,) = self.engines(self.preset.head).run(inputs, ["logits", "kinds"])
         return logits, kinds
 
-    def screened(self, heat: Array, least_size: float) -> Array:
-        if self.fitted.ignored is not None:
-            counted = ~screening.ignored_on(self.fitted.ignored, heat.shape)
-            return screening.for_least_size(heat * counted, least_size) * counted
-        return screening.for_least_size(heat, least_size)
+    def areas(self, pose: Array) -> Areas:
+        return Areas(self.fitted.ignored, self.zones, pose, self.min_defect_px)
 
 
 def find_boxes(image: Preprocessed, scorer: Scorer) -> Array:
@@ -118,10 +123,11 @@ def encode_frame(image: Preprocessed, scorer: Scorer, boxes: Array | None = None
                 held.append(tile)
             yield tile
 
-    described = describe(image, passing())
+    pose = scorer.fitted.template.pose(image.pixels) if scorer.fitted.template else LOST
+    described = describe(image, passing(), scorer.areas(pose).hidden(image.tiling.grid_hw))
     require_numbers(described.descriptors)
     stitched = (tiles.stitch(maps, image.tiling) for maps in zip(*answers, strict=True))
-    return EncodedFrame(described, found, tuple(held), *stitched)
+    return EncodedFrame(described, found, pose, tuple(held), *stitched)
 
 
 def opinion(image: Preprocessed, frame: EncodedFrame, hot: Array, scorer: Scorer) -> tuple[Array, Array]:
@@ -150,32 +156,38 @@ def opinion(image: Preprocessed, frame: EncodedFrame, hot: Array, scorer: Scorer
 
 def coarse_maps(image: Preprocessed, frame: EncodedFrame, scorer: Scorer) -> CoarseMaps:
     fitted, described, features = scorer.fitted, frame.described, None
-    raw, kinds, weights = {}, {}, np.ones(image.tiling.grid_hw, np.float32)
+    raw, kinds, named, weights = {}, {}, np.zeros(0, np.uint8), np.ones(image.tiling.grid_hw, np.float32)
     if fitted.memory:
-        features = matched(described, fitted.memory, fitted.ignored)
+        features = matched(described, fitted.memory)
         readings = {name: check.score(features) for name, check in fitted.checks.items()}
         raw = {name: fusion.upsampled(each.heat, image.tiling.grid_hw) for name, each in readings.items()}
-        kinds, weights = {name: each.kind for name, each in readings.items() if each.kind}, features.weights
+        kinds, weights = {name: list(each.kinds) for name, each in readings.items() if each.kinds}, features.weights
+        named = next((each.named for each in readings.values() if each.named is not None), named)
     if scorer.head_scores:
         assert frame.logits is not None
         if features and (share := scorer.preset.zero_shot_share):
             raw[SURFACE] = fusion.weighted_sum(frame.logits, features.distances[features.sources], share)
         else:
-            weights = Patches(NOTHING, described.barrier, described.counted(fitted.ignored)).weights()
+            weights = Patches(NOTHING, described.barrier, described.counted).weights()
             odd = zero_shot.oddness(described.descriptors, described.sources, weights)
             raw[SURFACE] = zero_shot.of_head(frame.logits) * odd
     if screening.is_fine(image.least_size):
         least_px = image.least_size * image.tiling.patch_px / fusion.MAP_SCALE
         raw[SURFACE] = raw[SURFACE] * screening.speck_gains(image.pixels, least_px, raw[SURFACE].shape)
     require_numbers(*raw.values())
-    maps = {
-        name: scorer.screened(x, screening.blurred(image.least_size) if CHECKS[name].gross else image.least_size)
-        for name, x in raw.items()
-    }
+    areas = scorer.areas(frame.pose)
+
+    def screened(check: str, heat: Array) -> Array:
+        def least_of(size_px: float | None) -> float:
+            least = image.least_on_map(size_px)
+            return screening.blurred(least) if CHECKS[check].gross else least
+
+        return areas.screened(heat, least_of, weighed=check != PRESENCE)  # No zone makes a missing part pass.
+
     expert = _expert_map(image, features, frame.logits, scorer) if scorer.preset.zoom else None
     if expert is not None:
-        expert = scorer.screened(tiles.resize_map(expert, raw[SURFACE].shape), image.least_size)
-    return CoarseMaps(maps, kinds, raw[SURFACE], weights, expert)
+        expert = screened(SURFACE, tiles.resize_map(expert, raw[SURFACE].shape))
+    return CoarseMaps({name: screened(name, x) for name, x in raw.items()}, kinds, named, raw[SURFACE], weights, expert)
 
 
 def require_numbers(*arrays: Array) -> None:

@@ -9,7 +9,7 @@ from flawscope.arrays import Array
 from flawscope.checks.interface import Features, Patches
 from flawscope.inference.encoder import Encoded
 from flawscope.inference.preprocess import Preprocessed
-from flawscope.stages import foreground, memory_bank, screening, tiles
+from flawscope.stages import foreground, memory_bank, tiles
 from flawscope.stages.memory_bank import MemoryBank
 
 
@@ -22,26 +22,19 @@ class Described:
     sources: Array  # [rows, columns]: each patch's token
     colours: Array  # [rows, columns, 3]
     barrier: Array  # [rows, columns]
+    counted: Array  # [rows, columns], bool: not ignored
 
-    def counted(self, ignored: Array | None) -> Array:
-        """A bool grid. A mask that would leave no whole patch is left to the finer map."""
-        hidden = (
-            np.zeros(self.sources.shape, bool) if ignored is None else screening.ignored_on(ignored, self.sources.shape)
-        )
-        return ~hidden | hidden.all()
-
-    def tokens(self, ignored: Array | None) -> Array:
+    def tokens(self) -> Array:
         """[n, width + 3]: descriptor, then colour. What is ignored must not vouch for the same thing elsewhere."""
-        return np.hstack([self.descriptors, self.token_colours], dtype=np.float32)[
-            np.unique(self.sources[self.counted(ignored)])
-        ]
+        kept = np.unique(self.sources[self.counted])
+        return np.hstack([self.descriptors, self.token_colours], dtype=np.float32)[kept]
 
-    def patches(self, keys: Array, ignored: Array | None) -> Patches:
-        return Patches(keys[self.sources], self.barrier, self.counted(ignored))
+    def patches(self, keys: Array) -> Patches:
+        return Patches(keys[self.sources], self.barrier, self.counted)
 
 
-def describe(image: Preprocessed, encoded: Iterable[Encoded]) -> Described:
-    """From each of its tiles."""
+def describe(image: Preprocessed, encoded: Iterable[Encoded], hidden: Array) -> Described:
+    """From each of its tiles. `hidden` is a bool grid; if it would leave no patch, it is left to the finer map."""
     descriptors, grids, count = [], [], 0
     for tile in encoded:
         descriptors.append(tile.descriptors())
@@ -57,11 +50,12 @@ def describe(image: Preprocessed, encoded: Iterable[Encoded]) -> Described:
         numbers.reshape(sources.shape),
         colours,
         foreground.barrier(shades),
+        ~hidden | hidden.all(),
     )
 
 
-def matched(frame: Described, bank: MemoryBank, ignored: Array | None) -> Features:
+def matched(frame: Described, bank: MemoryBank) -> Features:
     match = memory_bank.search(frame.descriptors.astype(np.float32, copy=False), frame.token_colours, bank)
-    patches = frame.patches(match.keys, ignored)
+    patches = frame.patches(match.keys)
     gaps = foreground.colour_gaps(frame.colours, match.colours[frame.sources])
     return Features(patches, patches.weights(), frame.sources, match.residuals, match.distances, gaps)

@@ -15,7 +15,8 @@ class Preprocessed:
     size_hw: tuple[int, int]
     read: Callable[[], Array]  # A stored image that is already encoded need not be decoded again.
     tiling: tiles.Tiling
-    least_size: float = 0  # of a defect, in map pixels
+    least_size: float = 0  # of the smallest defect that matters anywhere, in map pixels
+    map_scale: float = 0  # map pixels to a px of the good images
 
     @classmethod
     def of(
@@ -23,8 +24,11 @@ class Preprocessed:
     ) -> "Preprocessed":
         size = camera.typical_hw if camera.fixed_size else tiles.nearest_usual_size(size_hw[:2], camera.typical_hw)
         tiling = tiles.plan(size, preset.side_patches, patch_px, preset.min_defect_px)
-        least = (preset.min_defect_px or 0) * fusion.MAP_SCALE * tiling.grid_hw[1] / size[1]
-        return cls((size_hw[0], size_hw[1]), read, tiling, least)
+        scale = fusion.MAP_SCALE * tiling.grid_hw[1] / size[1]
+        return cls((size_hw[0], size_hw[1]), read, tiling, (preset.min_defect_px or 0) * scale, scale)
+
+    def least_on_map(self, size_px: float | None) -> float:
+        return size_px * self.map_scale if size_px else self.least_size
 
     def showing(self, frame: Array) -> "Preprocessed":
         """Another picture of the same view."""

@@ -77,8 +77,7 @@ def _surface(encoded: Encoded, boxes: Array, scorer: Scorer) -> Array:
 def combined(heat: Array, closer: RefinedMaps, gain: float, image: Preprocessed, scorer: Scorer) -> Array:
     """`gain` brings the refined maps to the scale of `heat`."""
     weight = 1 if scorer.preset.star else _FINE_WEIGHT if screening.is_fine(image.least_size) else _WEIGHT
-    pasted = zoom.paste(heat, [(box, seen * np.float32(gain)) for box, seen in closer], weight)
-    return scorer.screened(pasted, image.least_size)
+    return zoom.paste(heat, [(box, seen * np.float32(gain)) for box, seen in closer], weight)
 
 
 def close_stages(

@@ -11,7 +11,6 @@ from flawscope.runtimes.engine import Engines
 from flawscope.stages import bppc, fusion, regions, snapping, tiles, trimming, windows, zero_shot
 from flawscope.stages.fusion import MAP_SCALE
 from flawscope.stages.geometry import Box
-from flawscope.stages.verdict import REVIEW
 
 _MAX_PROMPTS = 3  # Further regions keep the map's outline, so that the time for one part is bounded.
 _LEAST_CROP = 3  # patches
@@ -57,7 +56,7 @@ def segment(finding: Failed, metadata: Metadata, engines: Engines) -> tuple[Arra
 
 def _level(finding: Failed, metadata: Metadata) -> float:
     """That a region's peak must reach."""
-    return REVIEW if metadata.conclusions else zero_shot.outlined_from(finding.anomaly_map)
+    return finding.review if metadata.conclusions else zero_shot.outlined_from(finding.anomaly_map, finding.review)
 
 
 def _relief(finding: Failed, metadata: Metadata) -> Array:

@@ -1,4 +1,4 @@
-"""What is known of one page after each step of the pipeline.
+"""What is known of one part after each step of the pipeline.
 
 detect ─┬─ Passed
         ├─ Suspicious ── zoom ─┬─ Passed
@@ -7,13 +7,14 @@ detect ─┬─ Passed
 """
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from safetensors import numpy as safetensors
 
 from flawscope.arrays import Array
 from flawscope.stages import verdict
+from flawscope.stages.registration import LOST
 
 _PLAIN = "json"
 
@@ -23,6 +24,10 @@ class Finding:
     size_hw: tuple[int, int]
     scores: dict[str, float]  # by check, on the users' scale
     anomaly_map: Array  # likewise
+    review: float = field(default=verdict.REVIEW, kw_only=True)
+    pose: Array = field(default_factory=lambda: LOST, kw_only=True)  # of the zones
+    zones: dict[str, dict[str, float]] = field(default_factory=dict, kw_only=True)  # each one's `scores`
+    tray_hw: tuple[int, ...] = field(default=(), kw_only=True)  # of the frame that it is a pocket of
 
     @property
     def score(self) -> float:
@@ -30,7 +35,7 @@ class Finding:
 
     @property
     def reasons(self) -> tuple[str, ...]:
-        return verdict.reasons(self.scores)
+        return verdict.reasons(self.scores, self.review)
 
     def to_bytes(self) -> bytes:
         """For the way between two Triton models."""
@@ -43,7 +48,7 @@ class Finding:
         arrays = safetensors.load(packed)
         name, plain = json.loads(arrays.pop(_PLAIN).tobytes())
         state = next(each for each in (Passed, Suspicious, Failed, Prompted) if each.__name__ == name)
-        return state(**arrays | plain | {"size_hw": tuple(plain["size_hw"])})
+        return state(**arrays | plain | {name: tuple(plain[name]) for name in ("size_hw", "tray_hw")})
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,8 @@ class Failed(Finding):
     logits: Array
     guesses: Array
     blame: Array  # a uint8 map: which of the `reasons` is the strongest there
-    kinds: dict[str, str]  # what a check calls the defects that it finds
+    kinds: dict[str, list[str]]  # These two are as in regions.Names.
+    named: Array
 
 
 @dataclass(frozen=True)

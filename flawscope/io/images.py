@@ -117,6 +117,11 @@ def encode_lossless(pixels: Array) -> bytes:
     return tiff.write(pixels)
 
 
+def encode_mask(mask: Array) -> bytes:
+    """A PNG of one bit, from bool."""
+    return cv2.imencode(".png", mask.view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+
+
 def encode_png(pixels: Array) -> bytes:
     """Lossless, from uint8 or uint16, grey or RGB."""
     ordered = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if pixels.ndim == 3 else pixels

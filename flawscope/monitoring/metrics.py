@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from flawscope import defaults
+from flawscope.arrays import Array
 from flawscope.calibration.artifact import Metadata
 from flawscope.errors import EngineError
 from flawscope.io.formats import suffix_of
+from flawscope.io.images import encode_mask
 from flawscope.monitoring import records
 from flawscope.monitoring.prometheus import metric
 from flawscope.runtimes.triton import TritonEngine
@@ -23,7 +25,8 @@ from flawscope.serving.contract import WATCHDOG
 @cache
 def _log() -> records.Log:
     gigabytes = float(os.environ.get(defaults.IMAGE_BUDGET_VARIABLE) or defaults.IMAGE_BUDGET_GB)
-    return records.Log(records.usual_folder(), 1e9 * gigabytes)
+    passed = float(os.environ.get(defaults.PASSED_BUDGET_VARIABLE) or defaults.PASSED_SHARE * gigabytes)
+    return records.Log(records.usual_folder(), 1e9 * gigabytes, 1e9 * passed)
 
 
 def close() -> None:
@@ -32,14 +35,16 @@ def close() -> None:
         _log.cache_clear()
 
 
-def note(context: RequestContext, metadata: Metadata, report: Mapping[str, Any], image: bytes) -> None:
+def note(
+    context: RequestContext, metadata: Metadata, report: Mapping[str, Any], image: bytes, mask: Array | None = None
+) -> None:
     """Raises if the record cannot be written: a verdict that left no record must not reach the caller."""
     if context.warm_up:
         return
     recipe, verdict = context.recipe, "error"
-    kept = image if report["verdict"] != "pass" else b""
+    png = encode_mask(mask) if mask is not None and mask.size else b""
     try:
-        lost = _log().add(recipe, context.part_id, report, kept, suffix_of(kept) if kept else "")
+        lost = _log().add(recipe, context.part_id, report, image, suffix_of(image) if image else "", png)
         verdict = report["verdict"]
     finally:
         metric("inspections_total", recipe=recipe, verdict=verdict).increment(1)

@@ -1,5 +1,6 @@
-"""The log of inspections: one SQLite file, and beside it the images of parts that did not pass."""
+"""The log of inspections: one SQLite file, and beside it the images of parts that did not pass, and some others."""
 
+import base64
 import json
 import math
 import os
@@ -22,6 +23,9 @@ from flawscope.errors import RecordsError
 FORMAT = 1
 DATABASE, IMAGES = "records.sqlite", "images"
 _SPARE_BYTES = 2**28  # Images leave this much of the disk to the log.
+_PASSED_SPARE_BYTES = 2**31  # Those of passed parts leave this much, also to the other images.
+_MOST_PASSED = 10_000  # images, so that choosing one to drop stays quick
+_PASSED, _FAILED = (f"image IS NOT NULL AND verdict IN ({x})" for x in ("'pass'", "'review', 'reject', 'error'"))
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS inspections (
@@ -30,7 +34,8 @@ CREATE TABLE IF NOT EXISTS inspections (
 );
 CREATE INDEX IF NOT EXISTS by_time ON inspections (time);
 CREATE INDEX IF NOT EXISTS by_part ON inspections (part_id) WHERE part_id IS NOT NULL;
-CREATE INDEX IF NOT EXISTS with_image ON inspections (id, image_bytes) WHERE image IS NOT NULL;
+DROP INDEX IF EXISTS with_image;
+CREATE INDEX IF NOT EXISTS by_kept ON inspections (verdict, id, score, image_bytes) WHERE image IS NOT NULL;
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -101,7 +106,8 @@ def seconds(moment: datetime) -> float:
 class Log:
     """For one thread. Several processes may write to one folder."""
 
-    def __init__(self, folder: Path, image_budget_bytes: float) -> None:
+    def __init__(self, folder: Path, image_budget_bytes: float, passed_budget_bytes: float = 0) -> None:
+        self._passed_budget = passed_budget_bytes
         self._folder, self._budget, self._version = folder, image_budget_bytes, metadata.version("flawscope")
         with explained(folder, "written"):
             self._database = create(folder)
@@ -109,31 +115,46 @@ class Log:
             (folder / IMAGES).mkdir(exist_ok=True)
 
     def add(
-        self, recipe: str, part_id: str | None, report: Mapping[str, Any], image: bytes = b"", suffix: str = ""
+        self,
+        recipe: str,
+        part_id: str | None,
+        report: Mapping[str, Any],
+        image: bytes = b"",
+        suffix: str = "",
+        mask: bytes = b"",
     ) -> str | None:
-        """The row is on the disk when this returns. If the image could not be kept, it and the row say why."""
-        told = [report.get(name) for name in ("revision", "precision", "verdict", "score")]
+        """The row is on the disk when this returns. `mask` is a PNG.
+
+        If the image of a part that did not pass could not be kept, this and the row say why.
+        """
+        told, passed = (
+            [report.get(name) for name in ("revision", "precision", "verdict", "score")],
+            report["verdict"] == "pass",
+        )
+        more = {"version": self._version} | ({"mask": base64.b64encode(mask).decode()} if mask else {})
         with explained(self._folder, "written"), self._database:
             number = self._database.execute(
                 "INSERT INTO inspections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
-                (time.time(), part_id, recipe, *told, json.dumps({**report, "version": self._version})),
+                (time.time(), part_id, recipe, *told, json.dumps({**report, **more})),
             ).lastrowid
-            if not (image and self._budget):
+            if not (image and (self._passed_budget if passed else self._budget)):
                 return None
-            lost = self._reserve(number, name := image_name(number, suffix), len(image))
+            lost = self._reserve(number, name := image_name(number, suffix), len(image), passed)
+        if lost and passed:
+            return None
         # After its row, so that a crash never leaves a file that the budget does not count.
         if lost := lost or self._write(name, image):
             with suppress(sqlite3.Error), self._database:  # The verdict's own row is there, which is what counts.
                 name_image(self._database, number, None, None)
                 noted = "UPDATE inspections SET report = json_set(report, '$.image_lost', ?) WHERE id = ?"
                 self._database.execute(noted, (lost, number))
-        return lost
+        return None if passed else lost
 
-    def _reserve(self, number: int | None, name: str, size: int) -> str | None:
-        if size > self._budget:
+    def _reserve(self, number: int | None, name: str, size: int, passed: bool) -> str | None:
+        if size > (self._passed_budget if passed else self._budget):
             return "it is larger than the whole budget. Raise --image-budget-gb."
         try:
-            if not self._make_room(size):
+            if not (self._make_room_for_passed(size) if passed else self._make_room(size)):
                 return "the disk is nearly full. Free some of it, as with `flawscope archive`."
         except OSError as error:
             return self._unwritable(error)
@@ -156,17 +177,40 @@ class Log:
         return f"{str(self._folder / IMAGES)!a} cannot be written ({error.strerror}). Check that folder and its disk."
 
     def _make_room(self, size: int) -> bool:
-        """The oldest images go first. Their rows stay."""
-        held = "FROM inspections WHERE image IS NOT NULL"
-        used = self._database.execute(f"SELECT total(image_bytes) {held}").fetchone()[0]
-        room = min(self._budget, used + shutil.disk_usage(self._folder).free - _SPARE_BYTES)
+        """The oldest images go first, and on a full disk those of passed parts before them. Their rows stay."""
+        (count, passed), (_, used) = self._kept(_PASSED), self._kept(_FAILED)
+        free = shutil.disk_usage(self._folder).free - _SPARE_BYTES
+        while count and free < size <= free + passed + used:
+            freed = self._drop(f"SELECT id FROM inspections WHERE {_PASSED} ORDER BY id LIMIT 1")
+            count, passed, free = count - 1, passed - freed, free + freed
+        room = min(self._budget, used + free)
         while size <= room < used + size:
-            number, name, freed = self._database.execute(f"SELECT id, image, image_bytes {held} ORDER BY id").fetchone()
-            for file in (Path(name).name, f".{Path(name).name}"):
-                (self._folder / IMAGES / file).unlink(missing_ok=True)
-            name_image(self._database, number, None, None)
-            used -= freed
+            used -= self._drop(f"SELECT min(id) FROM inspections WHERE {_FAILED}")
         return size <= room
+
+    def _make_room_for_passed(self, size: int) -> bool:
+        """The newer half is kept whole. Of the older, the lowest scores go, since an escape mostly scores high."""
+        if shutil.disk_usage(self._folder).free - size < _PASSED_SPARE_BYTES:
+            return False
+        count, used = self._kept(_PASSED)
+        while count and (used + size > self._passed_budget or count >= _MOST_PASSED):
+            older = f"SELECT id, score FROM inspections WHERE {_PASSED} ORDER BY id LIMIT {count // 2 + 1}"
+            count, used = count - 1, used - self._drop(f"SELECT id FROM ({older}) ORDER BY score, id LIMIT 1")
+        return True
+
+    def _kept(self, which: str) -> tuple[int, float]:
+        count, size = self._database.execute(
+            f"SELECT count(*), total(image_bytes) FROM inspections WHERE {which}"
+        ).fetchone()
+        return count, size
+
+    def _drop(self, query: str) -> int:
+        chosen = f"SELECT id, image, image_bytes FROM inspections WHERE id = ({query})"
+        number, name, freed = self._database.execute(chosen).fetchone()
+        for file in (Path(name).name, f".{Path(name).name}"):
+            (self._folder / IMAGES / file).unlink(missing_ok=True)
+        name_image(self._database, number, None, None)
+        return int(freed)
 
     def close(self) -> None:
         with explained(self._folder, "written"), closing(self._database):
@@ -184,7 +228,10 @@ class Filter:
 
 
 def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
-    """The oldest first: each one's report, with `time`, `part_id`, the served `recipe` and its kept `image`."""
+    """The oldest first: each one's report, with `time`, `part_id`, the served `recipe`, its kept `image` and its `mask`.
+
+    The mask is a PNG, or None.
+    """
     require_records(folder)
     tests = {
         "recipe = ?": wanted.recipe,
@@ -201,13 +248,24 @@ def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
             query = f"SELECT * FROM inspections WHERE {' AND '.join(given) or 1} ORDER BY time"
             for row in database.execute(query, list(given.values())):
                 image = image_file(folder, row["image"])
-                report = {"version": None, "reasons": []} | json.loads(row["report"])  # 0.1.0 wrote neither.
-                report["defects"] = [{"check": "surface"} | each for each in report["defects"]]
+                report = {"version": None, "reasons": [], "zones": []} | json.loads(row["report"])  # 0.1.0 wrote none.
+                report["defects"] = [{"check": "surface", "zone": None} | each for each in report["defects"]]
                 yield report | {
                     "time": datetime.fromtimestamp(row["time"]).astimezone().isoformat(timespec="milliseconds"),
+                    "id": row["id"],
+                    "mask": base64.b64decode(report["mask"]) if report.get("mask") else None,
                     "part_id": row["part_id"],
                     "recipe": row["recipe"],
                     "image": str(image) if image and image.exists() else None,
                 }
         finally:
             database.close()
+
+
+def kept_image(folder: Path, part_id: str, recipe: str) -> Path:
+    """Of the last inspection of that part by that recipe."""
+    if not (lines := list(read(folder, Filter(recipe, part_id)))):
+        raise RecordsError(f'{folder} has no part {part_id!r} of recipe "{recipe}". See `flawscope history`.')
+    if not lines[-1]["image"]:
+        raise RecordsError(f"The image of part {part_id!r} is not kept. Photograph it again, and teach that.")
+    return Path(lines[-1]["image"])

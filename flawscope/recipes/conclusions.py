@@ -1,8 +1,9 @@
 """What calibration concluded from a recipe's images, in words."""
 
+import math
 from dataclasses import replace
 
-from flawscope.calibration.artifact import Calibration, Metadata
+from flawscope.calibration.artifact import Calibration
 from flawscope.calibration.fit import calibration_folder
 from flawscope.calibration.references import MIN_PARTS
 from flawscope.common.wording import counted
@@ -12,13 +13,13 @@ from flawscope.runtimes.target import Target
 _ON_FILES = ("Left out:", "Not ")  # how the notes start that only reading the files can give
 
 
-def metadata_of(recipe: Recipe, target: Target) -> Metadata:
-    return Calibration.load(calibration_folder(recipe, target)).metadata
+def calibration_of(recipe: Recipe, target: Target) -> Calibration:
+    return Calibration.load(calibration_folder(recipe, target))
 
 
 def concluded(recipe: Recipe, target: Target) -> Recipe:
     """Calibrated, with its suspects and its notes brought up to date."""
-    found = metadata_of(recipe, target).conclusions
+    found = calibration_of(recipe, target).metadata.conclusions
     notes = [note for note in recipe.notes if note.startswith(_ON_FILES)]
     recipe = recipe.suspecting(found.suspects if found else ())
     if found:
@@ -32,16 +33,29 @@ def concluded(recipe: Recipe, target: Target) -> Recipe:
                 f"The {images} images show only {counted(found.parts, 'distinct part')}: photographs of one part "
                 "count once. Photograph different parts."
             )
+        held = sum(lesson.sample for lesson in recipe.lessons)
+        if (rate := recipe.settings.escape_rate) and rate * (held + 1) < 1:
+            notes.append(
+                f"An escape rate of {rate:.1%} takes {math.ceil(1 / rate) - 1} labelled defective parts to place, and "
+                f"there are {held}. So the threshold is a guess, a little under the lowest of their scores."
+            )
         if found.parts < MIN_PARTS:
             notes.append(f"With fewer than {MIN_PARTS} distinct good parts, the thresholds are rough. Enroll 16.")
     return replace(recipe, notes=tuple(notes))
 
 
-def summary(metadata: Metadata) -> list[str]:
+def summary(calibration: Calibration) -> list[str]:
     """Each conclusion, what follows from it, and the option that overrides it."""
+    metadata, template, told = calibration.metadata, calibration.fitted.template, []
+    settings = metadata.settings
+    if tray := settings.tray:
+        told.append(f"Each frame is a tray of {tray.columns}×{tray.rows} pockets, and each good image is one pocket.")
+    if template:
+        follows = "move with the part" if len(template.poses) else "stay in the frame, since no part can be followed"
+        told.append(f"Zones: {', '.join(zone.name for zone in settings.zones)}. They {follows}.")
     if (found := metadata.conclusions) is None:
-        return ["With no good images, only the surface is checked."]
-    settings, pose = metadata.settings, found.variation
+        return ["With no good images, only the surface is checked.", *told]
+    pose = found.variation
 
     def line(given: bool | None, text: str, option: str) -> str:
         return f"{text} ({'as you said' if given is not None else f'override: {option}'})."
@@ -58,4 +72,5 @@ def summary(metadata: Metadata) -> list[str]:
         if pose.flips
         else line(settings.flips, "It does not flip", "--flips"),
         f"Checks: {', '.join(metadata.thresholds.levels)} (override: --no-check NAME).",
+        *told,
     ]

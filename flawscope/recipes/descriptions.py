@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterable
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from flawscope.errors import RecipeError
 
@@ -19,15 +20,19 @@ def built_in() -> Library:
     return tomllib.loads(resources.files("flawscope").joinpath("data/descriptions.toml").read_text("utf-8"))
 
 
-def read(path: Path) -> Library:
+def read_toml(path: Path, example: str) -> dict[str, Any]:
     try:
-        library = tomllib.loads(path.read_text("utf-8-sig"))
+        return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
         raise RecipeError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise RecipeError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
-        raise RecipeError(f"{path} is not valid TOML: {error}. {_EXAMPLE}") from None
+        raise RecipeError(f"{path} is not valid TOML: {error}. {example}") from None
+
+
+def read(path: Path) -> Library:
+    library = read_toml(path, _EXAMPLE)
     for key, entries in library.items():
         if not isinstance(entries, list) or not all(isinstance(entry, str) for entry in entries):
             raise RecipeError(f"{path}: {key!r} is not a list of descriptions. {_EXAMPLE}")

@@ -64,6 +64,7 @@ class _Contents(BaseModel):
     notes: list[str]
     head_sha256: str | None = None
     ignored_sha256: str | None = None
+    zone_image_sha256: str | None = None
     lessons: list[_LessonEntry] = []
     suspects: list[_SuspectEntry] = []
 
@@ -93,6 +94,7 @@ def taken_apart(recipe: Recipe) -> tuple[bytes, dict[str, bytes]]:
         notes=list(recipe.notes),
         head_sha256=sha256_of(recipe.head),
         ignored_sha256=sha256_of(recipe.ignored),
+        zone_image_sha256=sha256_of(recipe.zone_image),
         lessons=[
             _LessonEntry(
                 name=x.name,
@@ -107,7 +109,9 @@ def taken_apart(recipe: Recipe) -> tuple[bytes, dict[str, bytes]]:
         suspects=[_SuspectEntry(sha256=x.sha256, score=x.score, reasons=x.reasons) for x in recipe.suspects],
     )
     listed = contents.model_dump_json().encode()
-    others = filter(None, (listed, recipe.head, recipe.ignored, *(each.mask for each in recipe.lessons)))
+    others = filter(
+        None, (listed, recipe.head, recipe.ignored, recipe.zone_image, *(each.mask for each in recipe.lessons))
+    )
     images = {each.sha256: each.png for each in (*recipe.references, *recipe.lessons)}
     return listed, images | {str(sha256_of(data)): data for data in others}
 
@@ -144,8 +148,12 @@ class RecipeFile:
                 Lesson(x.name, self.file(x.sha256), x.defective, self._optional(x.mask_sha256), x.kind, x.sample)
                 for x in told.lessons
             )
-            head, ignored = self._optional(told.head_sha256), self._optional(told.ignored_sha256)
-            recipe = Recipe(told.settings, tuple(references), tuple(told.notes), head, ignored, tuple(lessons))
+            head, ignored, drawn_on = map(
+                self._optional, (told.head_sha256, told.ignored_sha256, told.zone_image_sha256)
+            )
+            recipe = Recipe(
+                told.settings, tuple(references), tuple(told.notes), head, ignored, tuple(lessons), drawn_on
+            )
             return recipe.suspecting(told.suspects)
 
     def file(self, sha256: str) -> bytes:

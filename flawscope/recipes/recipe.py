@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -16,6 +16,7 @@ from flawscope.io import cache
 from flawscope.io.images import read_pages
 from flawscope.models.presets import OwnExpert, Pixels
 from flawscope.recipes.descriptions import MAX_DESCRIPTIONS, MAX_LENGTH
+from flawscope.recipes.zones import MAX_ZONES, Tray, Zone
 
 _MAX_RATE = 0.5
 
@@ -23,7 +24,7 @@ Ruling = Literal["good", "defective"]
 
 
 class Settings(BaseModel):
-    """What the user chose at enrolment."""
+    """What the user chose."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -41,6 +42,10 @@ class Settings(BaseModel):
     rotates: bool | None = None
     flips: bool | None = None
     checks_off: list[Literal["colour", "presence", "position", "taught"]] = []
+    escape_rate: Annotated[float, Field(gt=0, le=_MAX_RATE)] | None = None  # It can only lower the threshold.
+    threshold: Annotated[float, Field(ge=0.05, le=20)] | None = None  # for review, in place of what the rates give
+    zones: Annotated[list[Zone], Field(max_length=MAX_ZONES)] = []
+    tray: Tray | None = None  # The recipe's images are then of single pockets.
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ class Reference:
 
 @dataclass(frozen=True)
 class Lesson(Reference):
-    """An image that the recipe got wrong."""
+    """An image that the user labelled."""
 
     defective: bool
     mask: bytes | None = field(default=None, repr=False)  # a PNG, white on the defect
@@ -85,6 +90,7 @@ class Recipe:
     head: bytes | None = field(default=None, repr=False)  # a head that the user trained, as safetensors
     ignored: bytes | None = field(default=None, repr=False)  # a PNG, white where nothing counts
     lessons: tuple[Lesson, ...] = ()  # the oldest first
+    zone_image: bytes | None = field(default=None, repr=False)  # what the zones were drawn on, as a reference is kept
     suspects: tuple[Suspect, ...] = ()  # among `references`, worst first, as enrolment found them
     ancestors: frozenset[str] = field(default=frozenset(), repr=False, compare=False)  # revisions that it was made from
     change: str = field(default="", repr=False, compare=False)  # how it was made from the last of them
@@ -126,9 +132,8 @@ class Recipe:
         lessons = [
             (each.sha256 + each.kind + "+" * each.sample, each.defective, sha256_of(each.mask)) for each in self.lessons
         ]
-        return cache.fingerprint(chosen, good, sha256_of(self.head), *filter(None, [sha256_of(self.ignored), lessons]))[
-            :12
-        ]
+        later = filter(None, [sha256_of(self.ignored), lessons, sha256_of(self.zone_image)])
+        return cache.fingerprint(chosen, good, sha256_of(self.head), *later)[:12]
 
     def save(self, path: str | os.PathLike[str], *, why: str = "", who: str | None = None, force: bool = False) -> None:
         """The file keeps its earlier revisions. Unless forced, this refuses to replace what it would lose."""
@@ -143,9 +148,17 @@ class Recipe:
         return store.load(path, revision)
 
 
-def explain(error: ValidationError) -> str:
+def explain(error: ValidationError, given: Mapping[str, Any] | None = None) -> str:
+    """With the settings that were `given`, a zone is called by its name."""
     first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))} is {first['input']!r:.60}: {first['msg'].lower()}"
+    place = list(first["loc"])
+    if given and place[:1] == ["zones"] and place[1:] and isinstance(zone := given["zones"][place[1]], Mapping):
+        place[1] = zone.get("name", place[1])
+    if first["type"] == "missing":
+        return f"{'.'.join(map(str, place))} is missing"
+    cause = "no such setting exists" if first["type"] == "extra_forbidden" else first["msg"]
+    cause = cause.removeprefix("Value error, ").lower()
+    return f"{'.'.join(map(str, place))} is {first['input']!r:.60}: {cause}"
 
 
 def sha256_of(data: bytes | None) -> str | None:

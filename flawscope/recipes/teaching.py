@@ -2,50 +2,22 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
 from flawscope.calibration.artifact import Metadata
-from flawscope.checks import PRESENCE
 from flawscope.common.wording import counted
-from flawscope.errors import ImageError, RecipeError
-from flawscope.inspector import Inspector
-from flawscope.io.images import Image, encode_lossless, encode_png, listed, name_of, printable, read_mask, read_pages
+from flawscope.errors import RecipeError
+from flawscope.evaluation.datasets import trial_samples
+from flawscope.io.images import Image, listed
 from flawscope.progress import track
-from flawscope.recipes.conclusions import concluded
+from flawscope.recipes import effects, labels
+from flawscope.recipes.effects import Change, Examiner, Proposal, is_right, role_of
 from flawscope.recipes.recipe import Lesson, Recipe, Reference
-from flawscope.result import Result
-from flawscope.stages import copies, frames, verdict
+from flawscope.stages import copies, frames
 
-_MOST_REFERENCES = 64  # that are inspected before and after
-_ANOTHER_THING = 2 * verdict.REVIEW  # A frame that scores this on presence shows no part, or another product.
-
-
-@dataclass(frozen=True)
-class Change:
-    """How one of the recipe's images fares."""
-
-    name: str
-    role: str  # "enrolled", "good" or "defective"
-    new: bool  # taught just now
-    before: Result | None  # None where it looked like a fault of the camera
-    after: Result | None
-
-    @property
-    def was_right(self) -> bool:
-        return _is_right(self.before, self.role == "defective")
-
-    @property
-    def is_right(self) -> bool:
-        return _is_right(self.after, self.role == "defective")
-
-
-@dataclass(frozen=True)
-class Teaching:
-    recipe: Recipe  # the new revision, which is not yet saved. It lacks the lessons that were refused.
-    changes: tuple[Change, ...]
-    conflicts: tuple[str, ...]  # why each of those was
+_MOST_RIVALS = 64  # enrolled images that a conflict is looked for among
 
 
 def teach(
@@ -55,12 +27,14 @@ def teach(
     defective: Iterable[Image] | Image = (),
     masks: Iterable[Image] | Image = (),
     kind: str = "",
+    check: str | os.PathLike[str] | None = None,
     runtime: str | None = None,
     precision: str | None = None,
-) -> Teaching:
+) -> Proposal:
     """Add a lesson for each image. `masks` are white on the defects: one for each defective image, or none.
 
-    Defects like these are then called by their `kind`. `recipe.without_lesson()` takes a lesson back.
+    Defects like these are then called by their `kind`. `recipe.without_lesson()` takes a lesson back. `check` is a
+    labelled folder, on which the change is only measured.
     """
     old = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
     goods, flawed, painted = listed(good), listed(defective), listed(masks)
@@ -70,81 +44,42 @@ def teach(
         raise RecipeError(f"There are {len(painted)} masks for {len(flawed)} defective images. Give one each, or none.")
     if not old.good_images and not goods:
         raise RecipeError(f'Recipe "{old.name}" has no good image to tell a defect from. Teach some good ones too.')
-    before, offered = Inspector(old, runtime=runtime, precision=precision), list[Lesson]()
+    apart = trial_samples(Path(check)) if check else []
+    before, offered = Examiner.of(old, runtime, precision), list[Lesson]()
     given = [(image, False, None) for image in goods]
     for image, is_defect, mask in [*given, *((x, True, painted[i] if painted else None) for i, x in enumerate(flawed))]:
         otherwise = f"Lesson {len(old.lessons) + len(offered) + 1}"
-        lesson = lesson_of(image, is_defect, mask, kind * is_defect, otherwise, before.calibration.metadata)
-        if not any(replace(each, name=lesson.name) == lesson for each in (*old.lessons, *offered)):
-            offered.append(lesson)
+        for lesson in labels.lessons_of(image, is_defect, mask, kind, otherwise, before):
+            offered += [] if labels.is_among(lesson, (*old.lessons, *offered)) else [lesson]
 
+    # What held must go on holding. So that a good lesson cannot undo a labelled sample, those count too.
+    earlier = [each for each in old.lessons if goods or not each.sample]
+    held = [each for each in track(earlier, "Inspecting") if _holds(each, before)]
     enrolled = [each for each in old.good_images if not isinstance(each, Lesson)]
-    shown = [
-        *enrolled[:: 1 + len(enrolled) // _MOST_REFERENCES],
-        *(each for each in old.lessons if not each.sample),
-        *offered,
-    ]
-    was = {each: _tried(before, each) for each in track(shown, "Inspecting")}
-    refused = {each: cause for each in offered if not each.defective and (cause := harm(each, before))}
+    rivals = enrolled[:: 1 + len(enrolled) // _MOST_RIVALS]
+    refused = {each: cause for each in offered if not each.defective and (cause := labels.harm(each, before))}
+    refused |= _twins(offered, enrolled)
     while True:
         taken = tuple(each for each in offered if each not in refused)
-        new = old.changed(f"taught {counted(len(taken), 'lesson')}", lessons=old.lessons + taken)
-        after = Inspector(new, runtime=runtime, precision=precision)
-        now = {each: _tried(after, each) for each in track(shown, "Comparing")}
-        wanted = [each for each in shown if each in taken or (each not in offered and _holds(was[each], each))]
-        if not taken or not (wrong := [each for each in wanted if not _holds(now[each], each)]):
+        new = old.changed(f"taught {counted(len(taken), 'lesson')}", lessons=old.lessons + taken) if taken else old
+        after = Examiner.of(new, runtime, precision) if taken else before
+        if not (wrong := [each for each in track([*held, *taken], "Inspecting") if not _holds(each, after)]):
             break
-        refused |= _conflicts(wrong, wanted, taken, after.calibration.metadata)
-    changes = (Change(each.name, _role(each), each in offered, was[each], now[each]) for each in shown)
-    causes = (f"{each.name} is refused: {cause}" for each, cause in refused.items())
-    return Teaching(concluded(new, after.target) if taken else old, tuple(changes), tuple(causes))
+        refused |= _conflicts(wrong, [*rivals, *held, *taken], taken, after.inspector.calibration.metadata)
+    shown = [Change(x.name, role_of(x), before.as_it_is(x), after.as_it_is(x), new=True, image=x) for x in offered]
+    causes = [f"{each.name} is refused: {cause}" for each, cause in refused.items()]
+    return effects.propose(before, after, apart, shown, causes)
 
 
-def lesson_of(
-    image: Image, defective: bool, mask: Image | None, kind: str, otherwise: str, metadata: Metadata
-) -> Lesson:
-    name = printable(name_of(image, otherwise))
-    pixels, *more = read_pages(image, name)
-    if more:
-        raise ImageError(f"{name} has {1 + len(more)} pages. Save the one to teach as a file of its own.")
-    frames.to_8_bit(pixels, metadata.camera, name, metadata.settings.name)
-    painted = (
-        None if mask is None else encode_png(read_mask(mask, name_of(mask, f"The mask of {name}"), pixels.shape[:2]))
-    )
-    return Lesson(name, encode_lossless(pixels), defective, painted, printable(kind))
+def _holds(lesson: Lesson, examiner: Examiner) -> bool:
+    return is_right(examiner.as_it_is(lesson), role_of(lesson))
 
 
-def harm(lesson: Lesson, inspector: Inspector) -> str | None:
-    """Why an image must not be learned as good, whatever else is taught."""
-    try:
-        result = inspector.inspect_pages([lesson.pixels()], "it")
-    except ImageError as error:
-        return f"{error} No such frame can be taught as good."
-    if result.check_scores.get(PRESENCE, 0) >= _ANOTHER_THING:
-        return (
-            "it shows no part, only some of one, or another product, and such frames would pass from then on. "
-            "If it is another variant, enroll it with its like."
-        )
-    return None
-
-
-def _role(image: Reference) -> str:
-    return ("defective" if image.defective else "good") if isinstance(image, Lesson) else "enrolled"
-
-
-def _is_right(result: Result | None, defective: bool) -> bool:
-    return (result is not None and result.verdict == "pass") != defective
-
-
-def _holds(result: Result | None, image: Reference) -> bool:
-    return _is_right(result, _role(image) == "defective")
-
-
-def _tried(inspector: Inspector, image: Reference) -> Result | None:
-    try:
-        return inspector.inspect(image.png)
-    except ImageError:
-        return None
+def _twins(offered: Sequence[Lesson], enrolled: Sequence[Reference]) -> dict[Lesson, str]:
+    names = {each.sha256: each.name for each in enrolled}
+    remedy = "Rule that one defective with `flawscope suspects` first."
+    same = [each for each in offered if each.defective and each.sha256 in names]
+    return {each: f"it conflicts with {names[each.sha256]}, enrolled as good. {remedy}" for each in same}
 
 
 def _conflicts(
@@ -154,14 +89,16 @@ def _conflicts(
     small = {each: copies.thumbnail(frames.scaled(each.pixels(), metadata.camera)) for each in images}
     told: dict[Lesson, str] = {}
     for image in [each for each in wrong if each in taken] or wrong:
-        flawed = _role(image) == "defective"
+        flawed = role_of(image) == "defective"
         among: Sequence[Reference] = images if image in taken else taken
-        rivals = [each for each in among if (_role(each) == "defective") != flawed] or among
+        rivals = [each for each in among if (role_of(each) == "defective") != flawed] or among
         rival = min(rivals, key=lambda each: float(np.square(small[each] - small[image]).mean()))
         if isinstance(image, Lesson) and image in taken:
-            how = "enrolled as good" if _role(rival) == "enrolled" else f"taught as {_role(rival)}"
+            how = "enrolled as good" if role_of(rival) == "enrolled" else f"taught as {role_of(rival)}"
             remedy = "Take one of them back, or give the defect a mask."
-            cause = f"it conflicts with {rival.name}, {how}. {remedy}" if flawed or _role(rival) == "defective" else ""
+            cause = (
+                f"it conflicts with {rival.name}, {how}. {remedy}" if flawed or role_of(rival) == "defective" else ""
+            )
             told[image] = cause or "it would still fail. Enroll more good images like it."
         elif isinstance(rival, Lesson):
             told[rival] = f"it conflicts with {image.name}, which would then {'pass' if flawed else 'fail'}."

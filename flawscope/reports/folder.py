@@ -11,15 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from flawscope.arrays import Array
 from flawscope.batch import Outcome
 from flawscope.calibration.artifact import Metadata
 from flawscope.common.listing import REPORT_MARKER, REPORT_PICTURES
 from flawscope.errors import FlawscopeError
+from flawscope.evaluation.datasets import label_of
 from flawscope.io.atomic import replacing
 from flawscope.io.images import encode_png
+from flawscope.recipes.recipe import Recipe
 from flawscope.reports import overlay, page
+from flawscope.reports.nearest import NearestGood
 from flawscope.reports.table import write_csv
-from flawscope.stages.frames import to_8_bit
+from flawscope.result import Result
+from flawscope.stages import pockets
 
 PAGE, TABLE = "report.html", "results.csv"
 _PICTURED = 300  # The page holds pictures of this many worst parts, so that a browser can still open it.
@@ -29,8 +34,8 @@ _OVERLAY_SIDE, _PAGE_SIDE = 2048, 560
 class ReportFolder:
     """Replaces an earlier report in the same folder, and touches no other file."""
 
-    def __init__(self, folder: Path, metadata: Metadata, images: Sequence[Path]) -> None:
-        self._folder, self._metadata = folder, metadata
+    def __init__(self, folder: Path, recipe: Recipe, metadata: Metadata, images: Sequence[Path]) -> None:
+        self._folder, self._metadata, self._good = folder, metadata, NearestGood(recipe, metadata)
         if any(
             parent.resolve().is_relative_to(folder.resolve() / name)
             for parent in {p.parent for p in images}
@@ -63,10 +68,13 @@ class ReportFolder:
 
     def _add(self, outcome: Outcome) -> None:
         line, result = dict(outcome.line), outcome.result
+        if (defective := label_of(outcome.path)) is not None:
+            passed = line["verdict"] == "pass"
+            line["mistake"] = "" if passed != defective else "escape" if defective else "false-reject"
         self._lines.append(line)
         if result is None or outcome.pixels is None:
             return
-        frame = to_8_bit(outcome.pixels, self._metadata.camera, outcome.path.name, self._metadata.settings.name)
+        frame = self._metadata.shown(outcome.pixels, outcome.path.name)
         stem = self._free_stem(outcome.path)
         line |= {"overlay": f"overlays/{stem}.jpg", "mask": f"masks/{stem}.png"}
         with self._marker.open("a", encoding="utf-8") as listed:
@@ -75,10 +83,14 @@ class ReportFolder:
         (self._folder / line["overlay"]).write_bytes(overlay.encode_jpeg(drawn, 90))
         mask = encode_png(result.mask.view(np.uint8) * np.uint8(255)) if result.defects else _black(result.mask.shape)
         (self._folder / line["mask"]).write_bytes(mask)
-        if len(self._worst) < _PICTURED or result.score > self._worst[0][0]:
+        rank = np.inf if line.get("mistake") else result.score
+        if len(self._worst) < _PICTURED or rank > self._worst[0][0]:
             small = overlay.shrunk(frame, _PAGE_SIDE)
             pictures = tuple(page.inline(draw(small, result, _PAGE_SIDE)) for draw in (overlay.draw, overlay.heat_map))
-            heapq.heappush(self._worst, (result.score, len(self._lines) - 1, (pictures[0], pictures[1])))
+            line["nearest"] = (
+                None if result.verdict == "pass" else self._good.index(_worst_part(frame, result, self._metadata))
+            )
+            heapq.heappush(self._worst, (rank, len(self._lines) - 1, (pictures[0], pictures[1])))
             if len(self._worst) > _PICTURED:
                 heapq.heappop(self._worst)
 
@@ -93,7 +105,18 @@ class ReportFolder:
         ]
         parts.sort(key=lambda part: -np.inf if part["score"] is None else -part["score"])
         counts = Counter(part["verdict"] for part in parts)
-        page.write("report.html", self._folder / PAGE, parts=parts, counts=counts, metadata=self._metadata)
+        shown = {part["nearest"] for part in parts if part["pictures"]} - {None}
+        good = {i: page.inline(overlay.shrunk(self._good.frame(i), _PAGE_SIDE)) for i in shown}
+        page.write(
+            "report.html",
+            self._folder / PAGE,
+            self._metadata.thresholds.review,
+            parts=parts,
+            counts=counts,
+            mistakes=Counter(part["mistake"] for part in parts if "mistake" in part),
+            good={i: (self._good.images[i].name, picture) for i, picture in good.items()},
+            metadata=self._metadata,
+        )
         self._painting.result()
         return self._folder / PAGE
 
@@ -106,6 +129,13 @@ class ReportFolder:
             own = stem
         self._stems.add(stem.casefold())
         return stem
+
+
+def _worst_part(frame: Array, result: Result, metadata: Metadata) -> Array:
+    """Of a tray, its worst pocket."""
+    boxes = metadata.pockets(frame.shape, "")
+    worst = max((zone for zone in result.zones if zone.name in boxes), key=lambda zone: zone.score, default=None)
+    return pockets.cut(frame, boxes[worst.name]) if worst else frame
 
 
 @lru_cache(maxsize=4)

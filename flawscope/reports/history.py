@@ -1,4 +1,4 @@
-"""Charts of a line's records: yield over time, and where on the part defects fall."""
+"""Charts of a line's records: yield and scores over time, and where on the part defects fall."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -17,6 +17,7 @@ from flawscope.errors import ImageError
 from flawscope.io.images import read_pages
 
 _PERIODS, _LEAST_PARTS = 48, 20  # at most; parts in each, on average
+_POINTS, _REVISIONS = 20_000, 50  # that are drawn, at most
 _CELLS = 40  # across the frame
 
 
@@ -24,6 +25,7 @@ _CELLS = 40  # across the frame
 class _Product:
     times: list[float] = field(default_factory=list)
     passed: list[bool] = field(default_factory=list)
+    scores: list[tuple[float, float, float, str]] = field(default_factory=list)  # time, score, threshold, revision
     places_xy: list[tuple[float, float]] = field(default_factory=list)  # in fractions of the frame
     size_wh: tuple[int, int] = (1, 1)
     image: str | None = None  # the last kept one that could be inspected
@@ -41,16 +43,18 @@ class Charts:
         product.passed.append(line["verdict"] == "pass")
         if line["verdict"] != "error":
             product.size_wh = width, height = line["width"], line["height"]
+            product.scores.append((product.times[-1], line["score"], line["review_threshold"], line["revision"]))
             product.image = line["image"] or product.image
             product.places_xy += [(each["centre"][0] / width, each["centre"][1] / height) for each in line["defects"]]
 
     def save(self, path: Path) -> None:
-        figure = Figure(figsize=(11, 3.6 * len(self._products)), layout="constrained")
-        rows = figure.subplots(len(self._products), 2, squeeze=False, width_ratios=(3, 2))
-        for (over_time, on_part), (name, product) in zip(rows, sorted(self._products.items()), strict=True):
+        figure = Figure(figsize=(16, 3.6 * len(self._products)), layout="constrained")
+        rows = figure.subplots(len(self._products), 3, squeeze=False, width_ratios=(3, 3, 2))
+        for (over_time, scores, on_part), (name, product) in zip(rows, sorted(self._products.items()), strict=True):
             title = f"{name}: {np.mean(product.passed):.1%} of {len(product.passed):,} passed"
             over_time.set_title(title, parse_math=False)
             _draw_yield(over_time, product)
+            _draw_scores(scores, product, over_time)
             _draw_places(on_part, product)
         figure.savefig(path, format="png", dpi=100)
 
@@ -64,6 +68,24 @@ def _draw_yield(axes: Any, product: _Product) -> None:
     axes.set_ylim(max(0, min(axes.get_ylim()[0], 90)), 100)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.grid(alpha=0.3)
+
+
+def _draw_scores(axes: Any, product: _Product, over_time: Any) -> None:
+    axes.set(title="Scores", xlim=over_time.get_xlim())
+    axes.xaxis_date()
+    axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+    if not product.scores:
+        return
+    times, scores, thresholds, revisions = (np.array(column) for column in zip(*product.scores, strict=True))
+    step, top, failed = 1 + len(times) // _POINTS, 2.5 * thresholds.max(), scores >= thresholds
+    moments = np.array([datetime.fromtimestamp(second) for second in times[::step]])
+    colours = np.where(failed[::step], "#c92a2a", "#237a3b")
+    axes.scatter(moments, np.minimum(scores[::step], top), s=8, c=colours, alpha=0.6, lw=0, clip_on=False)
+    axes.step(moments, thresholds[::step], "--", color="#a86400", where="post", label="threshold")
+    for i, second in enumerate(times[1:][revisions[1:] != revisions[:-1]][:_REVISIONS]):
+        axes.axvline(datetime.fromtimestamp(second), color="#555", lw=0.8, label=None if i else "new revision")
+    axes.set_ylim(0, min(top, axes.get_ylim()[1]))
+    axes.legend(loc="lower right", fontsize="small")
 
 
 def _draw_places(axes: Any, product: _Product) -> None:

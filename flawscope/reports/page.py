@@ -14,16 +14,21 @@ from flawscope.reports import overlay
 from flawscope.stages.verdict import REVIEW
 
 
-def write(template: str, path: Path, **values: Any) -> None:
+def write(template: str, path: Path, review: float, **values: Any) -> None:
+    """`review` is the threshold of the scores that it shows."""
     loader = jinja2.FileSystemLoader(Path(__file__).parent)
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
     made = datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z")
     text = pages.get_template(template).render(
-        made=made, review=REVIEW, shown=lambda x: shown_score(x, REVIEW), **values
+        made=made, review=review, reject=review / REVIEW, shown=lambda x: shown_score(x, review), **values
     )
     with replacing(path) as partial:
         partial.write_text(text, "utf-8", errors="backslashreplace")
 
 
 def inline(rgb: Array) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(overlay.encode_jpeg(rgb, 80)).decode()
+    return inline_file(overlay.encode_jpeg(rgb, 80), "jpeg")
+
+
+def inline_file(data: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"

@@ -7,8 +7,8 @@ from typing import Any
 
 _FOUND = ("verdict", "score", "defects", "area_px", "area_mm2", "longest_px", "longest_mm", "kind", "page", "error")
 _MADE_BY = ("thresholds_from", "recipe", "revision", "runtime", "precision")
-REPORT_COLUMNS = ("image", *_FOUND, "overlay", "mask", *_MADE_BY, "reasons")
-HISTORY_COLUMNS = ("time", "part_id", *_FOUND, "image", *_MADE_BY, "version", "image_lost", "reasons")
+REPORT_COLUMNS = ("image", *_FOUND, "overlay", "mask", *_MADE_BY, "reasons", "zones")
+HISTORY_COLUMNS = ("time", "part_id", *_FOUND, "image", *_MADE_BY, "version", "image_lost", "reasons", "zones")
 
 
 def write_csv(path: Path, lines: Iterable[dict[str, Any]], columns: Sequence[str] = REPORT_COLUMNS) -> None:
@@ -22,6 +22,7 @@ def write_csv(path: Path, lines: Iterable[dict[str, Any]], columns: Sequence[str
 def _flat(line: dict[str, Any]) -> dict[str, Any]:
     defects = line["defects"]
     row = line | {"reasons": " ".join(line["reasons"]), "defects": len(defects) if line["verdict"] != "error" else None}
+    row |= {"zones": "; ".join(zone["name"] for zone in line["zones"] if zone["verdict"] != "pass")}
     if defects:
         row |= {"area_px": sum(d["area"] for d in defects), "longest_px": max(d["length"] for d in defects)}
         row |= {"kind": defects[0]["kind"]}

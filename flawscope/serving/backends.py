@@ -116,7 +116,7 @@ class StepBackend(ServingBackend):
         context.seconds[self.name] = self._last_seconds = time.perf_counter() - start
         if "REPORT" in outputs:
             context.require_time_left()  # A caller who has left may send the part again, and it would count twice.
-            metrics.note(context, calibration.metadata, json.loads(outputs["REPORT"].item()), image)
+            metrics.note(context, calibration.metadata, json.loads(outputs["REPORT"].item()), image, outputs["MASK"])
         outputs = {"CONTEXT": strings(context.model_dump_json().encode()), **outputs}
         return {name: outputs[name] for name in request.requested_output_names()}
 

@@ -139,6 +139,8 @@ class LiveServer:
 def _mosaic(metadata: Metadata) -> Array:
     """Like no part, and yet in shades that the recipe's camera gives."""
     height, width = metadata.camera.typical_hw
+    if tray := metadata.settings.tray:
+        height, width = (tray.box[3], tray.box[2]) if tray.box else (height * tray.rows, width * tray.columns)
     highlight = min(metadata.conclusions.exposure.highlight, 240) if metadata.conclusions else 240
     tiles = np.random.default_rng(0).integers(2, size=(height // 8 + 1, width // 8 + 1), dtype=np.uint8)
     shades, camera = tiles * np.uint8(highlight), metadata.camera

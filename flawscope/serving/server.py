@@ -36,6 +36,7 @@ class Options:
     monitor: tuple[str, int] | None
     records: Path
     image_budget_gb: float
+    passed_budget_gb: float | None
     warn_free_gb: float | None
     max_queue: int
 
@@ -53,6 +54,8 @@ def run_server(
     target = target_for(precision or kept)
     if options.warn_free_gb is not None:
         os.environ[defaults.WARN_FREE_VARIABLE] = str(options.warn_free_gb)
+    if options.passed_budget_gb is not None:
+        os.environ[defaults.PASSED_BUDGET_VARIABLE] = str(options.passed_budget_gb)
     os.environ[defaults.RECORDS_VARIABLE] = str(options.records)
     os.environ[defaults.IMAGE_BUDGET_VARIABLE] = str(options.image_budget_gb)
     seen, manifest = preparing.stamps(recipes), preparing.prepare(recipes, target)

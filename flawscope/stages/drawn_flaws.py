@@ -8,7 +8,7 @@ from flawscope.arrays import Array
 
 def place_on_part(barrier: Array, counted: Array, rng: np.random.Generator) -> Array:
     """x and y in fractions of the frame, well inside the part. Both grids are as in stages.foreground."""
-    inside = cv2.erode(barrier * counted, np.ones((3, 3), np.uint8), borderValue=(0,))
+    inside = cv2.erode(np.where(counted, barrier, 0), np.ones((3, 3), np.uint8), borderValue=(0,))
     places = np.argwhere(inside >= inside.max() / 2)
     return ((rng.choice(places) + rng.random(2)) / barrier.shape)[::-1]
 

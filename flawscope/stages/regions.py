@@ -90,27 +90,43 @@ class Names:
 
     checks: Sequence[str]
     blame: Array  # a map of indices into `checks`
-    kinds: Mapping[str, str]  # by check. One that has none leaves it to a guess.
+    kinds: Mapping[str, Sequence[str]]  # by check, what it calls defects. One that has none leaves it to a guess.
     descriptions: Sequence[str]
     guesses: Array  # each patch's match with each description, or empty
+    zones: Sequence[str | None]
+    labels: Array  # a map of indices into `zones`
+    named: Array  # for each patch: which of the taught check's kinds it is like, from 1; or empty
 
-    def of(self, points_xy: Array, heat: Array, size_hw: tuple[int, ...]) -> tuple[str | None, str]:
-        """The kind, and the check."""
-        check = self.checks[int(np.bincount(_under(points_xy, self.blame, size_hw), heat).argmax())]
+    def of(self, points_xy: Array, heat: Array, size_hw: tuple[int, ...]) -> tuple[str | None, str, str | None]:
+        """The kind, the check and the zone."""
+
+        def mostly(grid: Array) -> int:
+            return int(np.bincount(_under(points_xy, grid, size_hw), (heat / heat.max(initial=1e-9)) ** 4).argmax())
+
+        check, zone = self.checks[mostly(self.blame)], self.zones[mostly(self.labels)]
+        if self.named.size and check in ("surface", "taught") and (like := mostly(self.named)):
+            return self.kinds["taught"][like], "taught", zone
         if check in self.kinds or not self.guesses.size or not self.descriptions:
-            return self.kinds.get(check), check
-        return self.descriptions[_under(points_xy, self.guesses, size_hw).mean(axis=0).argmax()], check
+            return self.kinds.get(check, [None])[0], check, zone
+        return self.descriptions[_under(points_xy, self.guesses, size_hw).mean(axis=0).argmax()], check, zone
 
 
-def measure(mask: Array, anomaly_map: Array, mm_per_px: float | None, names: Names | None = None) -> tuple[Defect, ...]:
-    """One defect for each piece of the mask, worst first."""
+def measure(
+    mask: Array,
+    anomaly_map: Array,
+    mm_per_px: float | None,
+    names: Names | None = None,
+    origin_xy: tuple[int, int] = (0, 0),
+) -> tuple[Defect, ...]:
+    """One defect for each piece of the mask, worst first. `origin_xy` is where the mask lies in the user's image."""
     defects = []
     for box, points_xy in pieces(mask):
         length = round(max(cv2.minAreaRect(points_xy.astype(np.int32))[1]) + 1, 1)
-        x, y = (points_xy.mean(axis=0) + 0.5).round(1).tolist()
+        x, y = (points_xy.mean(axis=0) + origin_xy + 0.5).round(1).tolist()
         heat, step = _under(points_xy, anomaly_map, mask.shape), 1 + len(points_xy) // 4096
         named = names.of(points_xy[::step], heat[::step], mask.shape) if names else ()
-        defect = Defect(box, len(points_xy), length, (x, y), float(heat.max()), *named)
+        moved = tuple(np.add(box, origin_xy * 2).tolist())
+        defect = Defect(moved, len(points_xy), length, (x, y), float(heat.max()), *named)
         defects.append(_with_millimetres(defect, mm_per_px) if mm_per_px else defect)
     return tuple(sorted(defects, key=lambda defect: -defect.score))
 

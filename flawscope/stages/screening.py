@@ -1,5 +1,7 @@
 """Fitting a map to what the user said counts: the ignored places, and the least defect size."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
@@ -13,7 +15,7 @@ _LEAST_REACH, _PLAIN = 6, 80  # px; grey levels
 _SHORTEST = 6  # map pixels: no spot on a map is shorter
 
 
-def ignored_on(ignored: Array, size_hw: tuple[int, ...]) -> Array:
+def ignored_on(ignored: Array, size_hw: Sequence[int]) -> Array:
     """A uint8 mask, as bool at another size."""
     return cv2.resize(ignored, (size_hw[1], size_hw[0]), interpolation=cv2.INTER_AREA) > 127
 

@@ -45,7 +45,7 @@ def _distinct(pixels: Array, region: Array, clear: Array, margin: int) -> Array 
     if peak <= _DISTINCT * noise + 2:
         return None
     labels = cv2.connectedComponents((region & (distances > max(noise, _EDGE * peak))).view(np.uint8))[1]
-    flaw = np.isin(labels, np.unique(labels[region & (distances > (1 + _EDGE) / 2 * peak)])).view(np.uint8)
+    flaw: Array = np.isin(labels, np.unique(labels[region & (distances > (1 + _EDGE) / 2 * peak)])).view(np.uint8)
     flaw = cv2.morphologyEx(flaw, cv2.MORPH_CLOSE, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (margin | 1,) * 2))
     # Where the region reaches further than attention explains, the flaw has a fainter part too.
     reach = cv2.distanceTransform(1 - flaw, cv2.DIST_L2, 3)[region].max()

@@ -46,6 +46,6 @@ def score(heat: Array) -> float:
     return max(verdict.image_score(heat, _AREA), _PEAK * verdict.image_score(heat))
 
 
-def outlined_from(anomaly_map: Array) -> float:
+def outlined_from(anomaly_map: Array, review: float) -> float:
     """On the users' scale: a peak that would fail the part alone, or else one that is near the highest."""
-    return min(verdict.REVIEW / _PEAK, _NEAR * verdict.image_score(anomaly_map))
+    return min(review / _PEAK, _NEAR * verdict.image_score(anomaly_map))

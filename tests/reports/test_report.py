@@ -1,11 +1,15 @@
 import csv
 import shutil
+from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
-from helpers import SPOT_RADIUS, SPOT_XY, plate, run, write
+from helpers import SPOT_RADIUS, SPOT_XY, browsing, plate, run, write
 from PIL import Image
-from playwright.sync_api import sync_playwright
+
+from flawscope.reports import overlay
+from flawscope.stages import regions
 
 HOSTILE = "=1+1 <img src=x onerror=\"document.title='run'\"> {{7*7}}.png"
 
@@ -33,30 +37,44 @@ def test_each_image_has_a_row_and_its_own_overlay_and_mask(report):
     good, bad = (np.asarray(Image.open(report / table[name]["mask"])) for name in ("a/1.png", "b/1.png"))
     assert good.shape == (360, 480) and not good.any() and bad[SPOT_XY[::-1]] == 255
     assert np.count_nonzero(bad) == int(table["b/1.png"]["area_px"])
-    overlay = np.asarray(Image.open(report / table["b/1.png"]["overlay"])).astype(int)
-    red_yx = np.argwhere(overlay[..., 0] - overlay[..., 2] > 80)
+    drawn = np.asarray(Image.open(report / table["b/1.png"]["overlay"])).astype(int)
+    red_yx = np.argwhere(drawn[..., 0] - drawn[..., 2] > 80)
     assert red_yx.max(axis=0) == pytest.approx(np.add(SPOT_XY[::-1], SPOT_RADIUS), abs=10)
 
 
 def test_the_page_stands_alone_in_a_browser_with_the_worst_parts_first(report, tmp_path):
     alone = shutil.copy(report / "report.html", tmp_path / "alone.html")
-    installed = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=installed).new_page()
-        asked, complaints = [], []
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("console", lambda message: complaints.append(message.text))
-        page.goto(alone.as_uri())
+    with browsing(alone) as page:
         assert page.locator("article .verdict").all_text_contents() == ["error", "reject", "pass", "pass"]
         assert HOSTILE in page.locator("article h2").all_text_contents()
         assert page.title() == "plate: Flawscope report"
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [480] * 6
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [480] * 7
         assert "mm²" in page.locator("article.reject table").inner_text()
         page.get_by_label("pass").uncheck()
         page.get_by_label("heat maps").check()
         assert page.locator("article:visible").count() == 2
         assert (page.locator("img.heat:visible").count(), page.locator("img.outline:visible").count()) == (1, 0)
-        assert ([url for url in asked if not url.startswith("data:")], complaints) == ([alone.as_uri()], [])
+
+
+def test_labelled_parts_can_be_filtered_by_mistake_and_a_bad_one_has_a_good_one_beside_it(recipe_file, tmp_path):
+    for name, image in {"good/1": plate(50), "good/2": plate(3, spot=True), "bad/dent/3": plate(51)}.items():
+        write(tmp_path / f"trial/{name}.png", image)
+    run("inspect", recipe_file, "trial", "--out", "report", cwd=tmp_path)
+    with browsing(tmp_path / "report/report.html") as page:
+        for label, shown in (("1 escapes", "trial/bad/dent/3.png"), ("1 false rejects", "trial/good/2.png")):
+            page.get_by_label(label).check()
+            assert page.locator("article:visible h2").all_text_contents() == [shown]
+        assert page.locator("figcaption").all_text_contents() == ["Nearest good part: 3.png"]
+        assert page.locator("article.reject .reasons").first.inner_text().startswith("surface")
+
+
+def test_a_slanted_defects_number_touches_its_outline(inspector):
+    mask = cv2.line(np.zeros((360, 480), np.uint8), (100, 300), (400, 80), 1, 3) > 0
+    result = replace(
+        inspector.inspect(plate(50, spot=True)), mask=mask, defects=regions.measure(mask, 1.0 * mask, None)
+    )
+    red = overlay.draw(np.zeros((360, 480), np.uint8), result, 999)[..., 0] > 0
+    assert cv2.connectedComponents(red.astype(np.uint8))[0] == 2  # the ground, and one piece
 
 
 def test_a_second_run_skips_and_replaces_the_first_report_and_keeps_other_files(report, recipe_file, tmp_path):

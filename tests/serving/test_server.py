@@ -20,7 +20,20 @@ import numpy as np
 import psutil
 import pytest
 import tritonclient.grpc
-from helpers import BIN, assert_same, eventually, free_ports, json_lines, metric, pages, plate, run, serving, write
+from helpers import (
+    BIN,
+    assert_same,
+    dimpled,
+    eventually,
+    free_ports,
+    json_lines,
+    metric,
+    pages,
+    plate,
+    run,
+    serving,
+    write,
+)
 from PIL import Image
 from tritonclient.utils import InferenceServerException
 
@@ -42,6 +55,8 @@ def recipes(recipe_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("recipes")
     shutil.copy(recipe_file, folder)
     flawscope.enroll([board(serial) for serial in range(4)], "board").save(folder / "Leiterplatte ü.recipe")
+    zones = [flawscope.Zone(name="face", points=[(260, 60), (420, 60), (420, 230), (260, 230)], sensitivity=1.2)]
+    flawscope.change(recipe_file, tray="2x1", zones=zones, threshold=0.9).recipe.save(folder / "tray.recipe")
     (folder / "broken.recipe").write_text("not a recipe")
     return folder
 
@@ -67,12 +82,27 @@ def test_triton_and_the_embedded_runner_agree_for_several_recipes_at_once(client
     jobs = [("plate", plate(50 + i, spot=i % 2 == 1)) for i in range(4)]
     jobs += [("plate", plate(50, spot=True).astype(np.uint16) * 256), ("plate", encode_png(plate(51, spot=True)))]
     jobs += [("Leiterplatte ü", board(9 + flaws, flaws)) for flaws in (0, 3)]
+    jobs += [("tray", np.hstack([plate(50), plate(51, spot=True)]))]
     with ThreadPoolExecutor(4) as pool:
         served = list(pool.map(lambda job: client.inspect(job[1], recipe=job[0]), jobs))
     inspectors = {name: flawscope.Inspector(recipes / f"{name}.recipe") for name, _ in jobs}
     for result, (name, image) in zip(served, jobs, strict=True):
         assert_same(result, inspectors[name].inspect(image))
     assert {"pass", "reject"} <= {result.verdict for result in served}
+
+
+def test_a_record_keeps_the_mask_reasons_and_zones_and_an_escape_is_taught_by_its_id(server, client, recipes, tmp_path):
+    result = client.inspect(np.hstack([plate(50), plate(51, spot=True)]), "tray", part_id="T1")
+    (line,) = json_lines(run("history", "--part-id", "T1", "--reason", "surface", "--json", "--masks", tmp_path))
+    assert [zone["name"] for zone in line["zones"] if zone["verdict"] != "pass"] == ["A2", "A2/face"]
+    np.testing.assert_array_equal(np.asarray(Image.open(line["mask"])), result.mask)
+    assert metric(server, "reasons_total", recipe="tray", reason="surface") >= 1
+    assert "in A2, A2/face" in run("history", "--part-id", "T1").stdout
+    escape = dimpled(61)[0]
+    assert client.inspect(escape, "plate", part_id="E1").verdict == "pass"
+    done = run("teach", path := shutil.copy(recipes / "plate.recipe", tmp_path), "--defective-part", "E1")
+    assert done.returncode == 0, done.stderr
+    np.testing.assert_array_equal(flawscope.Recipe.load(path).lessons[0].pixels(), escape)
 
 
 def test_every_page_is_inspected_through_triton_too(client, inspector, tmp_path):
@@ -96,7 +126,7 @@ def test_the_client_has_the_fields_of_the_library():
         (encode_png(plate(50))[:900], "plate", flawscope_client.ImageError, "truncated"),
         (plate(50)[:100], "plate", flawscope_client.ImageError, "enrolled on 480×360"),
         (plate(50).astype(np.int64), "plate", flawscope_client.ImageError, "int64"),
-        (plate(50), "../plate", flawscope_client.UnknownRecipeError, "This server has: Leiterplatte ü, plate"),
+        (plate(50), "../plate", flawscope_client.UnknownRecipeError, "This server has: Leiterplatte ü, plate, tray"),
         (plate(50), "broken", flawscope_client.UnknownRecipeError, "is not a recipe"),
     ],
     ids=["empty", "truncated", "shape", "int64", "unknown", "broken"],
@@ -165,7 +195,7 @@ def test_a_port_in_use_is_an_error_that_names_the_option(server, recipes):
     assert done.returncode == 2 and "--grpc-port" in done.stderr
 
 
-def test_each_answer_has_a_record_and_a_part_that_did_not_pass_has_its_image(client, server):
+def test_each_answer_has_a_record_and_its_image(client, server):
     sent = {
         "=good": encode_png(plate(50)),
         "<bad>": encode_png(plate(50, spot=True)),
@@ -178,7 +208,7 @@ def test_each_answer_has_a_record_and_a_part_that_did_not_pass_has_its_image(cli
     for line, result in zip((good, bad), results, strict=True):
         assert line.items() >= result.summary().items()
     assert [(line["part_id"], line["verdict"]) for line in (good, dark)] == [("=good", "pass"), ("dark", "error")]
-    assert good["image"] is None and [Path(line["image"]).read_bytes() for line in (bad, dark)] == [*sent.values()][1:]
+    assert [Path(line["image"]).read_bytes() for line in (good, bad, dark)] == [*sent.values()]
 
 
 def test_metrics_count_verdicts_and_show_when_scores_drift(client, server):

@@ -128,7 +128,7 @@ flawscope.Recipe.load(sys.argv[1]).without_lesson().save(sys.argv[1])
 
 
 def test_a_stored_recipe_of_format_2_opens_whole():
-    recipe = Recipe.load(Path(__file__).parent / "stored" / "format-2.recipe")
+    recipe = Recipe.load(Path(__file__).parents[1] / "stored" / "format-2.recipe")
     settings = recipe.settings
     assert (settings.min_defect_size, settings.zoom, settings.expert, len(recipe.references)) == (
         8,
@@ -142,14 +142,14 @@ def test_a_stored_recipe_of_format_2_opens_whole():
 
 
 def test_stored_lessons_open_whole():
-    recipe = Recipe.load(Path(__file__).parent / "stored" / "format-2-taught.recipe")
+    recipe = Recipe.load(Path(__file__).parents[1] / "stored" / "format-2-taught.recipe")
     told = [(each.name, each.defective, each.mask is not None) for each in recipe.lessons]
     assert told == [("Lesson 1", False, False), ("Lesson 2", True, True)]
     np.testing.assert_array_equal(read_pages(recipe.lessons[1].png, "")[0], plate(51, spot=True)[::2, ::2])
 
 
 def test_a_stored_recipe_of_format_1_opens_and_inspects():
-    recipe = Recipe.load(Path(__file__).parent / "stored" / "format-1.recipe")
+    recipe = Recipe.load(Path(__file__).parents[1] / "stored" / "format-1.recipe")
     assert (recipe.name, recipe.settings.mm_per_px, len(recipe.references)) == ("drawn plate", 0.2, 4)
     inspector = Inspector(recipe)
     assert inspector.inspect(plate(50)[::2, ::2]).verdict == "pass"

@@ -13,7 +13,7 @@ from flawscope.io.images import encode_png
 from flawscope.recipes import store
 from flawscope.recipes.recipe import Lesson, Reference, Settings
 
-STORED = Path(__file__).parent / "stored"
+STORED = Path(__file__).parents[1] / "stored"
 PLAIN = Recipe(Settings(name="plate", preset="fast", false_reject_rate=0.05), (Reference("a", encode_png(plate(0))),))
 
 

@@ -3,7 +3,7 @@ import shutil
 import cv2
 import numpy as np
 import pytest
-from helpers import passing, plate, run, write
+from helpers import dimpled, passing, plate, run, write
 
 import flawscope
 
@@ -11,13 +11,6 @@ import flawscope
 def stamped(serial):
     """A good part with a maker's mark that the enrolled ones lack."""
     return cv2.putText(plate(serial), "K7", (250, 200), cv2.FONT_HERSHEY_SIMPLEX, 1.2, 70, 3)
-
-
-def dimpled(serial, at_xy=(240, 180)):
-    """A faint ring that the recipe lets pass, and its mask."""
-    image, ring = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 5, 1, 2) > 0
-    image[ring] -= 8
-    return image, cv2.circle(np.zeros_like(image), at_xy, 7, 1, cv2.FILLED) > 0
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +32,15 @@ def test_lessons_hold_for_other_photographs_and_hide_no_defect(taught, inspector
     found = after.inspect(again)
     assert (found.reasons, found.defects[0].check, found.defects[0].kind) == (("taught",), "taught", "dimple")
     assert passing(after, [plate(50 + i, spot=i == 4) for i in range(5)]) == [True] * 4 + [False]
+
+
+def test_a_part_of_the_wrong_colour_teaches_no_place(recipe):
+    red = (plate(60)[..., None] * np.array([1, 0.8, 0.8])).astype(np.uint8)
+    taught = flawscope.teach(recipe, defective=red)
+    assert not taught.conflicts and not taught.examiner.left_out[taught.recipe.lessons[0].sha256].learned_xy
+    assert [(each.before.score, each.after.own) for each in taught.left_out()] == [
+        (each.after.score, True) for each in taught.left_out()
+    ]
 
 
 def test_a_good_lesson_moves_no_threshold(taught, inspector):

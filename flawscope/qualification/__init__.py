@@ -1,0 +1,1 @@
+"""Measuring a recipe against a factory's limits, for someone to sign."""
