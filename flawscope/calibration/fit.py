@@ -33,10 +33,18 @@ def calibration_folder(recipe: Recipe, target: Target) -> Path:
     """Where the calibration of this recipe for this target is, after deriving it if need be."""
 
     def build(folder: Path) -> None:
+        settings, bare = recipe.settings, {"threshold": None, "mm_per_px": None}  # Nothing is fitted to these.
+        if settings.threshold or settings.mm_per_px:
+            fitted = Calibration.load(
+                calibration_folder(replace(recipe, settings=settings.model_copy(update=bare)), target)
+            )
+            placed = replace(fitted.metadata.thresholds, review=settings.threshold or fitted.metadata.thresholds.review)
+            told = {"settings": settings, "revision": recipe.revision, "thresholds": placed}
+            return replace(fitted, metadata=fitted.metadata.model_copy(update=told)).save(folder)
         preset, guide = preset_of(recipe), None
         if recipe.good_images and (guiding := guide_of(preset, target)) and guiding != target:
             guide = Calibration.load(calibration_folder(recipe, guiding))
-        derive(recipe, preset, target, memoised(target.engine), guide).save(folder)
+        return derive(recipe, preset, target, memoised(target.engine), guide).save(folder)
 
     return cache.built(place_of(recipe, target), build)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 
@@ -64,32 +65,31 @@ def fit(stored: Stored, images: Images, settings: Settings, target: Target, guid
     if scorer.preset.zoom:
         found = found.with_check(SURFACE, thresholds.zoomed(found, lambda: trial.cases(enrolled), usual, parts[usual]))
     lessons = Lessons.of(stored, images, variation, scorer, placed := placed_by(found))
-    examples = replace(good, rare=rare, defective=lessons.all()).examples(trial.examples)
-    if taught := TAUGHT in good.checks and Taught.fit(examples):
+    good = replace(good, defective=lessons.all())
+    examples = replace(good, rare=rare).examples(trial.examples)
+    if taught := Taught.fit(examples) if TAUGHT in good.checks else None:
         checks = scorer.fitted.checks | {TAUGHT: taught}
         scorer = scorer.fitted_with(checks={name: checks[name] for name in CHECKS if name in checks})
-        alone = replace(good, checks=(SURFACE, TAUGHT), rare=rare, defective=examples.defective)
-        scored = leave_one_out.scores(trial.cases(enrolled, alone))
+        scored = leave_one_out.scores(trial.cases(enrolled, replace(good, checks=(SURFACE, TAUGHT), rare=rare)))
         placed = placed_by(found := found.with_check(TAUGHT, replace(found, of=scored.of)))
+    raw = _scored(lessons.cases(scorer, examples), found)
+    placed = thresholds.into_gap(placed, list(raw.values()))
     if guide and _alike(placed, guide.metadata.thresholds):
         placed = replace(guide.metadata.thresholds, review=verdict.REVIEW)
 
-    def as_set(cases: Iterable[Case]) -> dict[str, dict[int, dict[str, float]]]:
-        """With the zones' sensitivities."""
-        weighed = (replace(each, scorer=replace(each.scorer, zones=settings.zones)) for each in cases)
-        return leave_one_out.scores(weighed, found.early_exit, found.zoom_gain).of
-
-    raw = {} if lone else found.of[GOOD]
-    if raw and any(zone.sensitivity != 1 for zone in settings.zones):
-        raw = as_set(trial.cases(enrolled, replace(good, defective=examples.defective)))[GOOD]
-    raw = raw | as_set(lessons.cases(scorer, examples)).get(DEFECTIVE, {})
+    raw |= {} if lone else found.of[GOOD]
+    if any(zone.sensitivity != 1 for zone in settings.zones):
+        cases = chain(trial.cases(enrolled, good), lessons.cases(scorer, examples))
+        raw = _scored(
+            (replace(x, scorer=replace(x.scorer, zones=settings.zones)) for x in cases if x.index in raw), found
+        )
     left_out = [
         LeftOut(
             image.sha256,
             digest,
             placed.scores(raw.get(i, {})),
-            suspect=bool(i < count and odd[i]),
-            learned_xy=lessons.learned_xy(i, taught.learned_xy) if taught and i >= count else (),
+            bool(i < count and odd[i]),
+            lessons.learned_xy(i, taught),
         )
         for i, (image, digest) in enumerate(zip((*stored.good, *stored.defective), stored.digests, strict=True))
     ]
@@ -106,6 +106,13 @@ def fit(stored: Stored, images: Images, settings: Settings, target: Target, guid
     )
     clusters = {name: each.clusters for name, each in vars(banks).items() if each}
     return Fit(scorer, placed, conclusions, clusters)
+
+
+def _scored(cases: Iterable[Case], like: Scores) -> dict[int, dict[str, float]]:
+    """The raw scores of the recipe's own images, by number."""
+    own = (each for each in cases if each.role in (GOOD, DEFECTIVE))
+    found = leave_one_out.scores(own, like.early_exit, like.zoom_gain).of
+    return {i: row for rows in found.values() for i, row in rows.items()}
 
 
 def _alike(ours: Thresholds, theirs: Thresholds) -> bool:

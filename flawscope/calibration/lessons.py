@@ -1,6 +1,6 @@
 """The defective parts that the user labelled: what is learned from each, and how each fares when it is left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -61,8 +61,9 @@ class Lessons:
             for index in (index for index in folds if folds[index] == fold):
                 yield Case(index, DEFECTIVE, self.images[index], self.images.encoded(index), without)
 
-    def learned_xy(self, index: int, places_of: Callable[[Example], Array]) -> tuple[tuple[float, float], ...]:
-        return tuple(tuple(place) for each in self.examples[index][:1] for place in places_of(each).tolist())
+    def learned_xy(self, index: int, taught: Taught | None) -> tuple[tuple[float, float], ...]:
+        views = self.examples.get(index)
+        return tuple(map(tuple, taught.learned_xy(views[0]).tolist())) if taught and views else ()
 
 
 def _example(images: Images, index: int, lesson: Lesson, view: int, variation: Variation, scorer: Scorer) -> Example:

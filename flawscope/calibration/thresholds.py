@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.calibration import leave_one_out
 from flawscope.calibration.leave_one_out import DISTURBED, FLAWED, GOOD, PROBED, Case, Scores
-from flawscope.checks import CHECKS, SURFACE
-from flawscope.stages.verdict import REVIEW, Thresholds
+from flawscope.checks import CHECKS, SURFACE, TAUGHT
+from flawscope.stages.verdict import REVIEW, Thresholds, reasons
 
 _PRIOR_PARTS = 16  # The expected spread is worth 4 parts beside 4, and 1 beside 16.
 _LEAST_SPREAD = 0.05  # Very alike images must not set a threshold that the next part cannot meet.
@@ -70,6 +71,18 @@ def levels(found: Scores, usual: Sequence[int], parts: Array, rate: float) -> di
 def of(placed: dict[str, float], found: Scores, source: str) -> Thresholds:
     gross = tuple(name for name in placed if CHECKS[name].gross)
     return Thresholds(placed, source, REVIEW * min(1, found.early_exit / placed[SURFACE]), found.zoom_gain, gross)
+
+
+def into_gap(placed: Thresholds, defective: Sequence[dict[str, float]]) -> Thresholds:
+    """Where left-out defective parts lie far above the taught check's level, it moves halfway up to them.
+
+    `defective` are their raw scores. It stays under each one that no other check catches.
+    """
+    if TAUGHT not in placed.levels or not (rows := [row for row in defective if TAUGHT in row]):
+        return placed
+    level, needed = placed.levels[TAUGHT], [x[TAUGHT] for x in rows if reasons(placed.scores(x)) == (TAUGHT,)]
+    lowest = min([*needed, float(np.quantile([row[TAUGHT] for row in rows], 0.25))])
+    return replace(placed, levels=placed.levels | {TAUGHT: max(level, math.sqrt(level * lowest))})
 
 
 def for_escapes(defective: Sequence[float], rate: float) -> float:

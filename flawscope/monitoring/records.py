@@ -228,9 +228,9 @@ class Filter:
 
 
 def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
-    """The oldest first: each one's report, with `time`, `part_id`, the served `recipe`, its kept `image` and its `mask`.
+    """The oldest first: each one's report, with `id`, `time`, `part_id` and the served `recipe`.
 
-    The mask is a PNG, or None.
+    `image` is the path of the kept one, and `mask` is a PNG. Either may be None.
     """
     require_records(folder)
     tests = {
