@@ -1,7 +1,7 @@
 """Where each millisecond of an inspection goes, beside Table 2B of the DCS paper.
 
 python benchmarks/latency.py                                       generated parts, the default preset and runtime
-python benchmarks/latency.py --presets fast accurate --targets openvino:int8 openvino:fp32 eager
+python benchmarks/latency.py --presets fast --targets openvino:int8 openvino:fp32 eager
 python benchmarks/latency.py bottle.recipe parts/ --server localhost:8001
 python benchmarks/latency.py --random-weights                      full-size networks in eager PyTorch; no download
 """

@@ -18,8 +18,8 @@ sys.path.append(str(Path(__file__).parents[1]))  # for a machine where Flawscope
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 # width, heads, layers, patches across, px to a patch
 _CLIP_L, _SAM_B, _SAM_H = (1024, 16, 24, 24, 14), (768, 12, 12, 14, 16), (1280, 16, 32, 64, 16)
-_ENCODERS = {"fast": (384, 6, 9, 32, 14), "accurate": (768, 12, 8, 32, 14), "dcs": _CLIP_L, "expert-zoom": _CLIP_L}
-_SAMS = {"fast": _SAM_B, "accurate": _SAM_B, "dcs": _SAM_H}
+_ENCODERS = {"fast": (384, 6, 9, 32, 14), "dcs": _CLIP_L, "expert-zoom": _CLIP_L}
+_SAMS = {"fast": _SAM_B, "dcs": _SAM_H}
 _WINDOW = 14
 
 

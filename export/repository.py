@@ -74,7 +74,7 @@ def _int8_shares(networks: list[Network], target: Target) -> dict[str, float]:
 
 
 def _left_out(name: str, chosen: presets.Preset) -> list[str]:
-    untrained = presets.PRESETS[name].head and not chosen.head
+    untrained = presets.named(name).head and not chosen.head
     return [f"There is no head. Run `flawscope train --preset {name}`, and export again."] if untrained else []
 
 

@@ -21,7 +21,7 @@ from flawscope.stages import augmentations, copies, tiles
 from flawscope.stages.augmentations import Variation
 from flawscope.stages.verdict import Thresholds
 
-_VIEWS = 32  # that the lessons share
+_TILES = 160  # that the lessons' views come to
 _FOLDS = 5
 
 
@@ -37,7 +37,8 @@ class Lessons:
     def of(cls, stored: Stored, images: Images, variation: Variation, scorer: Scorer, placed: Thresholds) -> "Lessons":
         """`scorer` and `placed` are those of the good parts alone."""
         numbered = dict(enumerate(stored.defective, len(stored.good)))
-        views = range(np.clip(_VIEWS // max(1, len(numbered)), 1, scorer.preset.views // 2))
+        each = _TILES // max(1, sum(images[index].tiling.count for index in numbered))
+        views = range(np.clip(each, 2, scorer.preset.views // 2))
         examples, thumbnails = {}, []
         for index, lesson in track(list(numbered.items()), "Learning defects"):
             case = Case(index, DEFECTIVE, images[index], images.encoded(index), scorer)

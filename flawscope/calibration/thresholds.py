@@ -19,6 +19,7 @@ _HEADROOM, _WIDEST = 1.15, 3
 _TRIMMED = 1.03  # Setting the outliers aside has taken the worst good parts too.
 _FLAW_PARTS, _BELOW_FLAWS = 2, 0.65  # how many parts the drawn flaws are worth; the share of their score
 _SUSPICIOUS = 0.18  # the share of good parts that are zoomed on
+_LOW, _STEP = 0.1, 0.3  # the quantile of defective scores at which a gap ends; how far into it a level moves
 _BEYOND, _LOWEST = 0.9, 0.05  # of the lowest defective score, where there are too few for the rate; a score
 
 
@@ -74,15 +75,15 @@ def of(placed: dict[str, float], found: Scores, source: str) -> Thresholds:
 
 
 def into_gap(placed: Thresholds, defective: Sequence[dict[str, float]]) -> Thresholds:
-    """Where left-out defective parts lie far above the taught check's level, it moves halfway up to them.
+    """Where left-out defective parts lie far above the taught check's level, it moves up towards them.
 
     `defective` are their raw scores. It stays under each one that no other check catches.
     """
     if TAUGHT not in placed.levels or not (rows := [row for row in defective if TAUGHT in row]):
         return placed
     level, needed = placed.levels[TAUGHT], [x[TAUGHT] for x in rows if reasons(placed.scores(x)) == (TAUGHT,)]
-    lowest = min([*needed, float(np.quantile([row[TAUGHT] for row in rows], 0.25))])
-    return replace(placed, levels=placed.levels | {TAUGHT: max(level, math.sqrt(level * lowest))})
+    lowest = min([*needed, float(np.quantile([row[TAUGHT] for row in rows], _LOW))])
+    return replace(placed, levels=placed.levels | {TAUGHT: max(level, level * (lowest / level) ** _STEP)})
 
 
 def for_escapes(defective: Sequence[float], rate: float) -> float:

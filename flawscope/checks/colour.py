@@ -17,6 +17,7 @@ class Colour:
     spread: ClassVar[float] = 0.4
     share: ClassVar[float] = 0.1
     gross: ClassVar[bool] = True
+    patches: ClassVar[int] = 2
 
     @classmethod
     def fit(cls, examples: Examples) -> Self:

@@ -104,6 +104,8 @@ class Check(Protocol):
     share: ClassVar[float]
     # Whether it sees only faults that are large, on a blurred map.
     gross: ClassVar[bool]
+    # Its raw score is the mean of so many of the hottest patches.
+    patches: ClassVar[int]
 
     @classmethod
     def fit(cls, examples: Examples) -> Self | None:

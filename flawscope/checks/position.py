@@ -32,6 +32,7 @@ class Position:
     spread: ClassVar[float] = 0.2
     share: ClassVar[float] = 1  # Its least level mostly lies higher.
     gross: ClassVar[bool] = True
+    patches: ClassVar[int] = 2
 
     parts: Array  # [n, rows, columns, width]
     usual: Array  # [rows, columns]: how far a good part lies from the most alike other one

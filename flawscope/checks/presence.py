@@ -32,6 +32,7 @@ class Presence:
     spread: ClassVar[float] = 0.5
     share: ClassVar[float] = 0.2
     gross: ClassVar[bool] = True
+    patches: ClassVar[int] = 2
 
     probe: Array  # from a patch's keys to whether it is on the part. It says so of all, where the part fills the frame.
     kinds: Array  # [_KINDS, _COMPONENTS]

@@ -21,6 +21,7 @@ class Surface:
     spread: ClassVar[float] = 0.2
     share: ClassVar[float] = 1
     gross: ClassVar[bool] = False
+    patches: ClassVar[int] = 2
 
     whitener: Array  # [width, width]; or a 1, where no second part shows how parts differ
 

@@ -15,7 +15,7 @@ from flawscope.checks.surface import Surface
 
 _POSITIVES, _ROUNDS = 6, 2
 _NEGATIVES = 32  # the hottest spots of each good part. Of its others, a few are enough.
-_KEYS, _SIZE = 0.5, 0.3  # the scale of a patch's looks and of its log distance, beside the residual's direction
+_KEYS, _SIZE = 0.25, 0.3  # the scale of a patch's looks and of its log distance, beside the residual's direction
 _ALIKE = 0.35  # the cosine from which a patch takes the name of a labelled defect
 
 
@@ -23,8 +23,9 @@ _ALIKE = 0.35  # the cosine from which a patch takes the name of a labelled defe
 class Taught:
     least: ClassVar[float] = 0
     spread: ClassVar[float] = 0.2
-    share: ClassVar[float] = 0.8  # The good parts that it fails are mostly those that fail on their surface.
+    share: ClassVar[float] = 1
     gross: ClassVar[bool] = False
+    patches: ClassVar[int] = 5  # One patch's odds are noisy.
 
     whitener: Array
     usual: Array  # the highest distance in a typical good part

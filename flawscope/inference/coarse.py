@@ -74,8 +74,12 @@ class Scorer:
         """Otherwise the head only guesses the kind of a defect, and parts that pass are spared it."""
         return self.preset.head is not None and (not self.few_shot or bool(self.preset.zero_shot_share))
 
-    def score(self, heat: Array) -> float:
-        return verdict.image_score(heat) if self.few_shot else zero_shot.score(heat)
+    def score(self, heat: Array, check: str = SURFACE) -> float:
+        return (
+            verdict.image_score(heat, CHECKS[check].patches * fusion.MAP_SCALE**2)
+            if self.few_shot
+            else zero_shot.score(heat)
+        )
 
     def fitted_with(self, **changes: object) -> "Scorer":
         return replace(self, fitted=replace(self.fitted, **changes))  # type: ignore[arg-type]

@@ -1,6 +1,7 @@
 """Scoring one part. Live frames and left-out good ones both come through these two functions."""
 
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,13 @@ _PLAIN = 1.25  # a score
 
 def first_look(image: Preprocessed, frame: EncodedFrame, scorer: Scorer, thresholds: Thresholds) -> Finding:
     look, preset, areas = coarse.coarse_maps(image, frame, scorer), scorer.preset, scorer.areas(frame.pose)
-    scores = thresholds.scores({name: scorer.score(heat) for name, heat in look.maps.items()})
+    scores = thresholds.scores({name: scorer.score(heat, name) for name, heat in look.maps.items()})
     zones = {}
     if areas.zones:
-        raw = {name: areas.scores(heat, scorer.score, whole=name == PRESENCE) for name, heat in look.maps.items()}
+        raw = {
+            name: areas.scores(heat, partial(scorer.score, check=name), whole=name == PRESENCE)
+            for name, heat in look.maps.items()
+        }
         zones = {name: thresholds.scores(each) for name, each in by_zone(raw).items()}
     heat = thresholds.scaled(SURFACE, look.maps[SURFACE])
     found = Passed(image.size_hw, scores, heat, review=thresholds.review, pose=frame.pose, zones=zones)

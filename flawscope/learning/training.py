@@ -19,7 +19,7 @@ from flawscope.learning.head import Head
 from flawscope.learning.losses import DCS_WEIGHTS, EXPERT_WEIGHTS, kind_loss, segmentation_loss, verdict_loss
 from flawscope.learning.prompting import Prompter
 from flawscope.learning.text import TextEncoder
-from flawscope.models import weights
+from flawscope.models import presets, weights
 from flawscope.models.heads import HeadCard
 from flawscope.models.presets import Preset
 from flawscope.progress import track
@@ -51,7 +51,6 @@ class Schedule:
 SCHEDULES = {
     # Longer training fits generated parts better, and real ones worse.
     "fast": Schedule(examples=6000, epochs=1.25, learning_rate=2e-3, prompt_share=0.03, verdict_weight=0.04),
-    "accurate": Schedule(examples=1600, epochs=3, learning_rate=2e-3, prompt_share=0.03, verdict_weight=0.04),
     "expert-zoom": Schedule(examples=1000, epochs=6, learning_rate=1e-3, prompt_share=1, adci=False, star=True),
     "dcs": Schedule(examples=2000, epochs=6, learning_rate=1e-4, prompt_share=1),  # the paper's
 }
@@ -74,7 +73,9 @@ class _Run:
 
 
 def schedule_for(preset: str, **changes: Any) -> Schedule:
-    return replace(SCHEDULES[preset], **{name: value for name, value in changes.items() if value is not None})
+    return replace(
+        SCHEDULES[presets.named(preset).name], **{name: value for name, value in changes.items() if value is not None}
+    )
 
 
 def train(

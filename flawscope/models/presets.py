@@ -77,6 +77,10 @@ def _shipped(name: str) -> Network:
 _CLIP = "openai/clip-vit-large-patch14-336"
 _SIGLIP = Network(kind="text_encoder", source="google/siglip-base-patch16-224@7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed")
 _SAM_B = Network(kind="sam_encoder", source="facebook/sam-vit-base@70c1a07f894ebb5b307fd9eaaee97b9dfc16068f", side=224)
+_FOLDED = "accurate"  # Stored recipes name it. It is `fast` now.
+_DINOV2_B = Network(
+    kind="dinov2_encoder", source="facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415", layers=(4, 6, 8)
+)
 PRESETS = {
     "fast": Preset(
         name="fast",
@@ -90,21 +94,6 @@ PRESETS = {
         text=_SIGLIP,
         head=_shipped("fast"),
         sam=_SAM_B,
-    ),
-    "accurate": Preset(
-        name="accurate",
-        side_patches=32,
-        encoder=Network(
-            kind="dinov2_encoder",
-            source="facebook/dinov2-base@f9e44c814b77203eaa57a6bdbbd535f21ede1415",
-            layers=(4, 6, 8),
-        ),
-        merges_background=True,
-        text=_SIGLIP,
-        head=_shipped("accurate"),
-        sam=_SAM_B,
-        zoom=Zoom(regions=5, forced=256),
-        bank_size=12288,
     ),
     "dcs": Preset(
         name="dcs",
@@ -130,11 +119,18 @@ PRESETS = {
 }
 
 
+def named(name: str) -> Preset:
+    if name not in (*PRESETS, _FOLDED):
+        raise RecipeError(f"There is no preset {name!r}. Choose one of: {', '.join(PRESETS)}.")
+    return PRESETS["fast" if name == _FOLDED else name]
+
+
 def resolve(name: str, sources: Mapping[str, str]) -> Preset:
     """A preset with other weights, or none, for some of its roles."""
-    if name not in PRESETS:
-        raise RecipeError(f"There is no preset {name!r}. Choose one of: {', '.join(PRESETS)}.")
-    roles = PRESETS[name].roles() | {"upscaler": UPSCALER, "expert": Network(kind="expert", source="")}
+    preset = named(name)
+    if name == _FOLDED and sources.get("head", OFF) != OFF:  # A head that was trained for it fits only its encoder.
+        preset = preset.model_copy(update={"encoder": _DINOV2_B})
+    roles = preset.roles() | {"upscaler": UPSCALER, "expert": Network(kind="expert", source="")}
     replaced: dict[str, object] = {}
     for role, source in sources.items():
         if source == OFF and (role == "star" or (role in _OPTIONAL and role not in roles)):
@@ -144,6 +140,6 @@ def resolve(name: str, sources: Mapping[str, str]) -> Preset:
         if source == OFF and role not in _OPTIONAL:
             raise RecipeError(f"The {role} cannot be {OFF!r}. These can: {', '.join(_OPTIONAL)}.")
         replaced[role] = None if source == OFF else roles[role].model_copy(update={"source": source})
-    if (replaced.get("upscaler") or replaced.get("expert")) and PRESETS[name].zoom is None:
+    if (replaced.get("upscaler") or replaced.get("expert")) and preset.zoom is None:
         replaced["zoom"] = Zoom()
-    return PRESETS[name].model_copy(update=replaced)
+    return preset.model_copy(update=replaced)

@@ -54,7 +54,7 @@ def pin_all(preset: str, sources: Mapping[str, str], roles: Collection[str]) -> 
     """The user's sources, with those of `roles` pinned, and with the preset's own where it does not pin them."""
     networks = presets.resolve(preset, sources).roles()
     pinned = {role: pin(networks[role].source) for role in roles if role in networks}
-    own = {role: network.source for role, network in presets.PRESETS[preset].roles().items()}
+    own = {role: network.source for role, network in presets.named(preset).roles().items()}
     return {role: source for role, source in {**sources, **pinned}.items() if source != own.get(role)}
 
 

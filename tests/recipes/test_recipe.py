@@ -14,8 +14,11 @@ from helpers import plate
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import flawscope
 from flawscope import Inspector, Recipe, RecipeError
+from flawscope.calibration import fit
 from flawscope.io.images import encode_png, read_pages
+from flawscope.models.presets import PRESETS
 from flawscope.recipes.recipe import Lesson, Reference, Settings
 
 SETTINGS = Settings(name="plate", preset="fast", false_reject_rate=0.05)
@@ -139,6 +142,24 @@ def test_a_stored_recipe_of_format_2_opens_whole():
     inspector = Inspector(recipe)
     assert inspector.inspect(plate(50, spot=True)[::2, ::2]).verdict == "pass"  # The stain lies under the ignore mask.
     assert inspector.inspect(cv2.circle(plate(50), (150, 230), 14, 80, -1)[::2, ::2]).verdict != "pass"
+
+
+def test_a_stored_recipe_of_format_3_opens_whole_with_its_revisions():
+    path = Path(__file__).parents[1] / "stored" / "format-3.recipe"
+    recipe, trail = Recipe.load(path), flawscope.revisions(path)
+    assert [(each.who, each.why) for each in trail] == [("Ann", "enrolled"), ("Bob", "trial"), ("Ann", "zones")]
+    assert [Recipe.load(path, each.revision).revision for each in trail] == [each.revision for each in trail]
+    assert [(each.kind, each.sample, each.mask is not None) for each in recipe.lessons] == [("stain", True, True)]
+    assert (str(recipe.settings.tray), recipe.settings.threshold, len(recipe.references)) == ("2x1", 0.9, 5)
+    result = Inspector(recipe).inspect(np.hstack([plate(50), plate(51, spot=True)])[::2, ::2])
+    assert [each.name for each in result.zones if each.verdict != "pass"] == ["A2", "A2/face"]
+
+
+def test_a_recipe_of_the_preset_accurate_is_fast_unless_it_has_its_own_head():
+    stored = replace(SMALL, settings=SMALL.settings.model_copy(update={"preset": "accurate"}))
+    assert fit.preset_of(stored) == fit.preset_of(SMALL)
+    head = Path(PRESETS["fast"].head.source).read_bytes()
+    assert "dinov2-base" in fit.preset_of(replace(stored, head=head)).encoder.source
 
 
 def test_stored_lessons_open_whole():
