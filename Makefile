@@ -13,7 +13,7 @@ demo: .venv/installed
 
 test: lint
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 check: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(QUICK)

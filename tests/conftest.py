@@ -22,6 +22,11 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
     threadpoolctl.threadpool_limits(len(os.sched_getaffinity(0)))
 
 
+def pytest_collection_modifyitems(items):
+    """The two longest files start. One needs none of the default networks, which the other exports meanwhile."""
+    items.sort(key=lambda item: item.path.name not in ("test_dcs.py", "test_export.py"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _records_apart(tmp_path_factory):
     os.environ["FLAWSCOPE_RECORDS"] = str(tmp_path_factory.mktemp("records"))

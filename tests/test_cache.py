@@ -5,10 +5,14 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
+import numpy as np
 import pytest
 from helpers import run
 
 from flawscope.io import cache, disks
+from flawscope.models.presets import PRESETS
+from flawscope.runtimes import feature_cache
+from flawscope.runtimes.target import Target
 
 
 @pytest.fixture(autouse=True)
@@ -108,3 +112,31 @@ def test_pruning_removes_only_entries_that_are_unused_and_can_be_built_again(tmp
 
 def test_a_disk_is_low_at_a_tenth_within_reason():
     assert [disks.low_mark(gigabytes * 10**9) / 1e9 for gigabytes in (8, 100, 4000)] == [2, 10, 20]
+
+
+def test_an_image_is_encoded_once_for_each_engine_and_the_oldest_answers_make_room(tmp_path, monkeypatch):
+    asked = []
+
+    class Counting:
+        def run(self, inputs, outputs):
+            asked.append(int(inputs["pixels"].max()))
+            return [np.full((1, 1000), asked[-1] / 3, np.float32)]
+
+    def encode(values, precision="int8"):
+        asked.clear()
+        engine = feature_cache.caching(Target("openvino", precision))(PRESETS["fast"].encoder)
+        (answers,) = engine.run({"pixels": np.array(values, np.uint8)[:, None]}, ["stages"])
+        assert answers[:, 0].tolist() == (np.float32(values) / 3).tolist()
+        time.sleep(0.02)
+        return list(asked)
+
+    monkeypatch.setattr(Target, "engine", lambda *_: Counting())
+    monkeypatch.setattr(feature_cache, "KEPT_BYTES", 9000)  # two answers
+    monkeypatch.setattr(disks, "space", lambda _: (10**11, 10**11))
+    assert [encode([1, 2, 1]), encode([1]), encode([1], "fp32")] == [[1, 2], [], [1]]
+    assert [encode([1]), encode([2]), encode([3, 4, 5, 5])] == [[], [2], [3, 4, 5, 5]]
+    monkeypatch.setattr(disks, "space", lambda _: (10**10, 10**11))
+    assert encode([6, 6]) == [6, 6]
+    for entry in (tmp_path / "features").iterdir():
+        os.utime(entry, (0, 0))
+    assert run("prune").returncode == 0 and not list(tmp_path.rglob("*.npy"))

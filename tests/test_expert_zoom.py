@@ -70,7 +70,8 @@ def test_the_ensemble_on_the_real_triton_agrees_with_the_embedded_runner(trained
         tmp_path / "recipes" / "plate.recipe",
         [f"--network=upscaler={tiny_upscaler}", "--diffusion-steps=2"],
     )
-    done = run("enroll", tmp_path / "good", "--out", recipe, *diffusion, *options)
+    alone = [f"--no-check={name}" for name in ("colour", "position", "presence")]  # A gross fault needs no zoom.
+    done = run("enroll", tmp_path / "good", "--out", recipe, *diffusion, *options, *alone)
     assert done.returncode == 0, done.stderr
     inspector = flawscope.Inspector(recipe, precision="fp32")
     images = [plate(50)[::4, ::4], 255 - plate(50, spot=True)[::4, ::4]]

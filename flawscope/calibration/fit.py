@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache as memoised
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from flawscope.models import heads, presets
 from flawscope.models.presets import Preset, Zoom
 from flawscope.recipes.recipe import Recipe, Settings
 from flawscope.recipes.zones import Zone
+from flawscope.runtimes import feature_cache
 from flawscope.runtimes.engine import Engines
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.target import Target, offered
@@ -44,7 +44,7 @@ def calibration_folder(recipe: Recipe, target: Target) -> Path:
         preset, guide = preset_of(recipe), None
         if recipe.good_images and (guiding := guide_of(preset, target)) and guiding != target:
             guide = Calibration.load(calibration_folder(recipe, guiding))
-        return derive(recipe, preset, target, memoised(target.engine), guide).save(folder)
+        return derive(recipe, preset, target, feature_cache.caching(target), guide).save(folder)
 
     return cache.built(place_of(recipe, target), build)
 

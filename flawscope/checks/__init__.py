@@ -7,11 +7,11 @@ from flawscope.checks.presence import Presence
 from flawscope.checks.surface import Surface
 from flawscope.checks.taught import Taught
 
-SURFACE, COLOUR, PRESENCE, TAUGHT = "surface", "colour", "presence", "taught"
+SURFACE, COLOUR, POSITION, PRESENCE, TAUGHT = "surface", "colour", "position", "presence", "taught"
 CHECKS: dict[str, type[Check]] = {
     SURFACE: Surface,
     TAUGHT: Taught,
     COLOUR: Colour,
-    "position": Position,
+    POSITION: Position,
     PRESENCE: Presence,
 }

@@ -1,7 +1,7 @@
 """A frame's patches as descriptors and colours, and their match with the memory bank."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -23,6 +23,7 @@ class Described:
     colours: Array  # [rows, columns, 3]
     barrier: Array  # [rows, columns]
     counted: Array  # [rows, columns], bool: not ignored
+    neighbours: dict[int, Array] = field(default_factory=dict)  # by bank: calibration meets each one several times
 
     def tokens(self) -> Array:
         """[n, width + 3]: descriptor, then colour. What is ignored must not vouch for the same thing elsewhere."""
@@ -55,7 +56,9 @@ def describe(image: Preprocessed, encoded: Iterable[Encoded], hidden: Array) -> 
 
 
 def matched(frame: Described, bank: MemoryBank) -> Features:
-    match = memory_bank.search(frame.descriptors.astype(np.float32, copy=False), frame.token_colours, bank)
+    descriptors, signature = frame.descriptors.astype(np.float32, copy=False), bank.signature()
+    match = memory_bank.search(descriptors, frame.token_colours, bank, frame.neighbours.get(signature))
+    frame.neighbours[signature] = match.neighbours
     patches = frame.patches(match.keys)
     gaps = foreground.colour_gaps(frame.colours, match.colours[frame.sources])
     return Features(patches, patches.weights(), frame.sources, match.residuals, match.distances, gaps)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.checks import CHECKS, COLOUR, PRESENCE, SURFACE, TAUGHT
+from flawscope.checks import CHECKS, COLOUR, POSITION, PRESENCE, SURFACE, TAUGHT
 from flawscope.inference import coarse, refine
 from flawscope.inference.coarse import NOTHING, EncodedFrame, Scorer
 from flawscope.inference.preprocess import Preprocessed
@@ -16,6 +16,7 @@ from flawscope.inference.zoning import by_zone
 from flawscope.stages.verdict import Thresholds
 
 _PLAIN = 1.25  # a score
+_ECHO = 2  # A plain stain is out of place too, and scores up to this many times as high there.
 
 
 def first_look(image: Preprocessed, frame: EncodedFrame, scorer: Scorer, thresholds: Thresholds) -> Finding:
@@ -73,5 +74,8 @@ def _failed(found: Finding, maps: dict[str, Array], seen: dict[str, Any]) -> Fai
     first = next(name for name in CHECKS if name in found.reasons)
     drawn = {SURFACE, first, *[COLOUR] * (whole and COLOUR in maps), *[TAUGHT] * (TAUGHT in maps)}
     heat = np.maximum.reduce([maps[name] for name in drawn])
-    blame = np.argmax([maps[name] for name in found.reasons], axis=0).astype(np.uint8)
+    claims = {name: maps[name] for name in found.reasons}
+    if POSITION in claims and SURFACE in claims:
+        claims[POSITION] = claims[POSITION] / _ECHO
+    blame = np.argmax(list(claims.values()), axis=0).astype(np.uint8)
     return Failed(**vars(found) | seen | {"anomaly_map": heat}, blame=blame)

@@ -20,6 +20,8 @@ from flawscope.io.images import read_pages
 from flawscope.progress import track
 from flawscope.recipes.conclusions import concluded
 from flawscope.recipes.recipe import Lesson, Recipe, Reference
+from flawscope.runtimes import feature_cache
+from flawscope.runtimes.engine import Engines
 from flawscope.stages import pockets, verdict
 from flawscope.stages.verdict import REVIEW
 
@@ -69,12 +71,17 @@ class Examiner:
         boxes = self.inspector.calibration.metadata.pockets(page.shape, name).values()
         return [pockets.cut(page, box) for box in boxes] or [page]
 
-    def finding(self, part: Array, name: str) -> Finding:
-        return pipeline.scored([part], name, self.for_parts, self.inspector.engines)[0]
+    @cached_property
+    def engines(self) -> Engines:
+        """For images that the revision before or after this one meets too."""
+        return feature_cache.caching(self.inspector.target)
+
+    def finding(self, part: Array, name: str, engines: Engines | None = None) -> Finding:
+        return pipeline.scored([part], name, self.for_parts, engines or self.inspector.engines)[0]
 
     def scores(self, image: Reference) -> dict[str, float]:
         if image.sha256 not in self._scores:
-            self._scores[image.sha256] = self.finding(image.pixels(), "it").scores
+            self._scores[image.sha256] = self.finding(image.pixels(), "it", self.engines).scores
         return self._scores[image.sha256]
 
     def as_it_is(self, image: Reference) -> Judged:
@@ -103,7 +110,7 @@ class Examiner:
         parts = [part for page in pages for part in self.parts(page, name)]
         known = [self.left_out.get(digest_of(part)) for part in parts]
         if not any(known):
-            findings = pipeline.scored(pages, name, self.inspector.calibration, self.inspector.engines)
+            findings = pipeline.scored(pages, name, self.inspector.calibration, self.engines)
             return self._judged([each.scores for each in findings])
         scores = [(each or self.finding(part, name)).scores for each, part in zip(known, parts, strict=True)]
         return self._judged(scores, own=True) if all(scores) else None

@@ -93,7 +93,8 @@ def _conflicts(
         among: Sequence[Reference] = images if image in taken else taken
         rivals = [each for each in among if (role_of(each) == "defective") != flawed] or among
         rival = min(rivals, key=lambda each: float(np.square(small[each] - small[image]).mean()))
-        if isinstance(image, Lesson) and image in taken:
+        # Between two new lessons, the one that would let a defect pass gives way.
+        if isinstance(image, Lesson) and image in taken and not (flawed and rival in taken):
             how = "enrolled as good" if role_of(rival) == "enrolled" else f"taught as {role_of(rival)}"
             remedy = "Take one of them back, or give the defect a mask."
             cause = (

@@ -20,15 +20,14 @@ _BLUE = (30, 144, 255)
 
 def outlined(image: Reference | Path, examiner: Examiner, *, heat: bool = False) -> str | None:
     """As the recipe judges it, ready for a page. None if it cannot be read."""
-    inspector = examiner.inspector
-    calibration = inspector.calibration if isinstance(image, Path) else examiner.for_parts
+    calibration = examiner.inspector.calibration if isinstance(image, Path) else examiner.for_parts
     try:
         pages = read_pages(image if isinstance(image, Path) else image.png, image.name)
         picture = calibration.metadata.shown(pages[0], image.name)
     except ImageError:
         return None
     try:
-        result = pipeline.inspect(pages, image.name, calibration, inspector.engines)
+        result = pipeline.inspect(pages, image.name, calibration, examiner.engines)
     except ImageError:  # A black or blurred frame has nothing to outline.
         return page.inline(overlay.shrunk(picture, SIDE))
     picture = calibration.metadata.shown(pages[result.page - 1], image.name)

@@ -88,10 +88,10 @@ class LiveServer:
             image = encode_lossless(_mosaic(Calibration.load(folder).metadata))
             tensors = {"CONTEXT": np.array([context], object), "IMAGE": np.array([image], object)}
             for step in contract.ENSEMBLES["inspect"][1:]:
+                given = {each.name: tensors[each.name] for each in contract.STEPS[step].inputs if each.name in tensors}
                 inputs = [
-                    tritonclient.grpc.InferInput(each.name, [1], "BYTES").set_data_from_numpy(tensors[each.name])
-                    for each in contract.STEPS[step].inputs
-                    if each.name in tensors
+                    tritonclient.grpc.InferInput(name, x.shape, "BYTES").set_data_from_numpy(x)
+                    for name, x in given.items()
                 ]
                 try:
                     answer = self._triton.infer(step, inputs)

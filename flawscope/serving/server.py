@@ -90,7 +90,7 @@ def run_server(
         def announce() -> None:
             try:
                 live.warm_up(live.manifest)
-            except ServerError as error:
+            except Exception as error:  # The chores must start whatever becomes of it.
                 say(str(error))
             how = "gRPC with TLS and a token" if options.lock else "gRPC"
             say(f"{live.serving()} at {options.host}:{ports.grpc} ({how}). Records go to {options.records}.")

@@ -23,12 +23,17 @@ class MemoryBank:
     basis: Array  # [width, _SEARCH_WIDTH]
     index: Array  # see index_of
 
+    def signature(self) -> int:
+        """Within one process, it tells this bank from others, and not from the same one built again."""
+        return hash(self.index[-1].tobytes())
+
 
 @dataclass(frozen=True)
 class Match:
     """For each of some patches."""
 
     keys: Array  # see keys_of
+    neighbours: Array  # [n, SHARDS] entries
     residuals: Array  # [n, width]
     distances: Array  # the cosine distance to the nearest neighbour
     colours: Array  # [n, SHARDS, 3], of the neighbours
@@ -72,22 +77,24 @@ def build(sums: Array, counts: Array, basis: Array) -> MemoryBank:
     return MemoryBank(entries, colours, basis, index_of(keys_of(entries, colours, basis)))
 
 
-def search(patches: Array, colours: Array, bank: MemoryBank) -> Match:
-    """A blend of the neighbours explains what lies between good patches, such as an edge a few pixels further on."""
+def search(patches: Array, colours: Array, bank: MemoryBank, neighbours: Array | None = None) -> Match:
+    """A blend of the neighbours explains what lies between good patches, such as an edge a few pixels further on.
+
+    Finding them is most of the work, so those of an earlier match with the same bank can be given.
+    """
     if len(patches) > _BATCH:
-        batches = (
-            search(patches[i : i + _BATCH], colours[i : i + _BATCH], bank) for i in range(0, len(patches), _BATCH)
-        )
+        runs = (slice(start, start + _BATCH) for start in range(0, len(patches), _BATCH))
+        batches = (search(patches[x], colours[x], bank, None if neighbours is None else neighbours[x]) for x in runs)
         return Match(*map(np.concatenate, zip(*(vars(each).values() for each in batches), strict=True)))
     keys = keys_of(patches, colours, bank.basis)
-    found = nearest(keys, bank.index, SHARDS)
+    found = nearest(keys, bank.index, SHARDS) if neighbours is None else neighbours
     offsets = bank.descriptors[found]
     np.subtract(patches[:, None], offsets, out=offsets)
     gram = offsets @ offsets.swapaxes(1, 2)
     # The weights that sum to 1 and leave the least residual, held near equal by the ridge.
     weights = np.linalg.solve(gram + _RIDGE * np.eye(SHARDS, dtype=np.float32), np.ones_like(gram[..., :1]))
     residuals = (weights / weights.sum(axis=1, keepdims=True)).swapaxes(1, 2) @ offsets
-    return Match(keys, residuals[:, 0], gram.diagonal(0, 1, 2).min(axis=1) / 2, bank.colours[found])
+    return Match(keys, found, residuals[:, 0], gram.diagonal(0, 1, 2).min(axis=1) / 2, bank.colours[found])
 
 
 def index_of(points: Array) -> Array:

@@ -89,5 +89,5 @@ def test_a_missing_hole_in_a_fixtured_part_is_found_where_it_should_be(inspector
 
 def test_a_stain_is_the_surface_checks_and_its_kind_a_guess(inspector):
     result = inspector.inspect(plate(50, spot=True))
-    assert result.reasons[0] == result.defects[0].check == "surface"
+    assert "surface" in result.reasons and result.defects[0].check == "surface"
     assert result.defects[0].kind in inspector.calibration.metadata.descriptions

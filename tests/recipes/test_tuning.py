@@ -18,7 +18,7 @@ def place(serial):
 def trial(folder, first):
     for serial in range(first, first + 6):
         write(folder / f"good/{serial}.png", plate(serial))
-        write(folder / f"bad/<b>dimple/{serial}.png", dimpled(serial + 10, place(serial), 14)[0])
+        write(folder / f"bad/<b>dimple/{serial}.png", dimpled(serial + 10, place(serial), 9)[0])
     return folder
 
 
@@ -36,7 +36,7 @@ def tuned(recipe_file, tmp_path_factory):
 def test_tuning_catches_the_labelled_kind_by_name_and_others_as_before(tuned, inspector):
     after, dimples = (
         flawscope.Inspector(tuned[0] / "plate.recipe"),
-        [dimpled(i, place(i), 14)[0] for i in range(300, 306)],
+        [dimpled(i, place(i), 9)[0] for i in range(300, 306)],
     )
     assert sum(passing(inspector, dimples)) >= 4 and sum(passing(after, dimples)) <= 1
     assert sum(passing(after, map(plate, range(50, 60)))) >= 9

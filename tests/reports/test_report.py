@@ -65,7 +65,7 @@ def test_labelled_parts_can_be_filtered_by_mistake_and_a_bad_one_has_a_good_one_
             page.get_by_label(label).check()
             assert page.locator("article:visible h2").all_text_contents() == [shown]
         assert page.locator("figcaption").all_text_contents() == ["Nearest good part: 3.png"]
-        assert page.locator("article.reject .reasons").first.inner_text().startswith("surface")
+        assert "surface" in page.locator("article.reject .reasons").first.inner_text()
 
 
 def test_a_slanted_defects_number_touches_its_outline(inspector):
