@@ -1,4 +1,4 @@
-"""What each interface costs beside the bare Python loop: gRPC, the command line, start-up, enrolment and memory.
+"""What each interface costs beside the bare Python loop: gRPC, the command line, enrolling, tuning and memory.
 
 python benchmarks/interfaces.py DATA/bottle
 """
@@ -20,14 +20,15 @@ import cv2
 import numpy as np
 from peer import SHOTS
 from served import COMMAND, serving
-from timing import in_turns, seconds, timer
+from timing import forget_features, in_turns, seconds, timer
+from tuning import write_trial
 
 import flawscope
-from flawscope.evaluation.datasets import find_categories
+from flawscope.evaluation.datasets import Sample, find_categories
 from flawscope_client import Client
 
 Rows = Iterator[tuple[str, str]]
-RECIPES = 20
+RECIPES, LABELLED = 20, 100
 
 
 def command(*arguments: object) -> None:
@@ -35,12 +36,10 @@ def command(*arguments: object) -> None:
     assert done.returncode < 2, done.stderr
 
 
-def command_line(recipe: Path, good: Sequence[Path], references: Sequence[Path]) -> Rows:
+def command_line(recipe: Path, good: Sequence[Path]) -> Rows:
     yield "`--help`", f"{np.median([seconds(partial(command, '--help')) for _ in range(5)]):.2f} s"
     start_up = np.median([seconds(partial(command, "inspect", recipe, good[0])) for _ in range(5)])
     yield "Start, one verdict and exit", f"{start_up:.2f} s"
-    # The name is new, so nothing of this recipe is in the cache.
-    enrol = ("enroll", *references, "--name", f"part {time.time_ns()}", "--out", recipe.with_suffix(".other"))
     images = np.resize(np.array(good), 200).tolist()
     program = "import sys, flawscope\nit = flawscope.Inspector(sys.argv[1])\nfor path in sys.argv[2:]: it.inspect(path)"
     loop = partial(subprocess.run, [COMMAND.with_name("python"), "-c", program, recipe, *images], check=True)
@@ -48,7 +47,22 @@ def command_line(recipe: Path, good: Sequence[Path], references: Sequence[Path])
     bare, reported = np.mean([(seconds(loop), seconds(report)) for _ in range(2)], axis=0)
     yield f"`inspect --out` on {len(images)} files, over the bare loop", f"{reported / bare:.2f}×"
     yield "Peak memory inspecting", f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB"
-    yield f"Enrolling {len(references)} images", f"{seconds(partial(command, *enrol)):.0f} s"
+
+
+def changes(scratch: Path, references: Sequence[Path], tests: Sequence[Sample]) -> Rows:
+    """The name is new, so no calibration of this recipe is in the cache."""
+    recipe, (last, *rest) = scratch / "changed.other", tests
+    trial = [rest[i] for i in np.unique(np.linspace(0, len(rest) - 1, LABELLED).astype(int))]
+    write_trial(trial, scratch / "trial", masks=False)
+    commands = {
+        f"Enrolling {len(references)} images": ("enroll", *references, "--name", time.time_ns(), "--out", recipe),
+        f"Tuning with {len(trial)} labelled images": ("tune", recipe, scratch / "trial"),
+        "Then teaching one more": ("teach", recipe, "--defective" if last.defective else "--good", last.image),
+        "Then setting the threshold": ("set", recipe, "--threshold", 0.9),
+    }
+    forget_features()
+    for name, arguments in commands.items():
+        yield name, f"{seconds(partial(command, *arguments)):.0f} s"
 
 
 def over_grpc(recipe: Path, good: Sequence[Path]) -> Rows:
@@ -85,7 +99,7 @@ def many_good_images(recipe: Path, good: Sequence[Path], references: Sequence[Pa
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=("command", "grpc", "images"))
+    parser.add_argument("--only", choices=("command", "changes", "grpc", "images"))
     args = parser.parse_args()
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
     (category,) = find_categories(args.folder)
@@ -93,7 +107,8 @@ if __name__ == "__main__":
     good, scratch = [each.image for each in tests if not each.defective][:20], Path(tempfile.mkdtemp())
     flawscope.enroll(references[:SHOTS], category.name).save(recipe := scratch / "part.recipe")
     parts = {
-        "command": command_line(recipe, good, references),
+        "command": command_line(recipe, good),
+        "changes": changes(scratch, references, tests),
         "grpc": over_grpc(recipe, good),
         "images": many_good_images(recipe, good, references),
     }

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 from endurance import part
 from served import COMMAND
+from timing import forget_features
 
 import flawscope
 from flawscope.arrays import Array
@@ -46,6 +47,7 @@ def by_size(folder: Path, side: int) -> str:
     cv2.imwrite(png := f"{folder}/part.png", frame(9, side))
     cv2.imwrite(tiff := f"{folder}/part.tif", frame(9, side).astype(np.uint16) * 257)
     cv2.imwrite(flawed := f"{folder}/flawed.png", frame(9, side, flawed=True))
+    forget_features()
     enrolling, _, enrolling_gb = command("enroll", good, "--out", recipe := folder / f"{side}.recipe")
     _, steps, gigabytes = command("inspect", recipe, *[png] * 5, *[tiff] * 5, *[flawed] * 5, "--json", statuses=(1,))
     zero_shot = command("inspect", folder / "none.recipe", *[png] * 5, "--json")[1]

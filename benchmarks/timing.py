@@ -1,10 +1,13 @@
 """Stopwatches for a machine whose speed varies."""
 
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+
+from flawscope.runtimes import feature_cache
 
 TURN = 5
 
@@ -15,6 +18,11 @@ def seconds(work: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
     work(*arguments)
     return time.perf_counter() - start
+
+
+def forget_features() -> None:
+    """Images that an earlier run has met must be as slow as new ones."""
+    shutil.rmtree(feature_cache.usual_folder(), ignore_errors=True)
 
 
 def timer(work: Callable[[Path], object]) -> Timer:

@@ -22,13 +22,17 @@ from flawscope.evaluation.datasets import Category, Sample, find_categories
 from flawscope.recipes.effects import Examiner
 
 
+def write_trial(samples: Sequence[Sample], trial: Path, *, masks: bool) -> None:
+    for i, sample in enumerate(samples):
+        copies = {f"bad/{sample.kind}" if sample.defective else "good": sample.image}
+        for folder, source in (copies | ({"masks": sample.masks[0]} if masks and sample.masks else {})).items():
+            (trial / folder).mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, trial / folder / f"{i}{source.suffix}")
+
+
 def tuned(recipe: flawscope.Recipe, samples: Sequence[Sample], *, masks: bool) -> Examiner:
     with tempfile.TemporaryDirectory() as scratch:
-        for i, sample in enumerate(samples):
-            copies = {f"bad/{sample.kind}" if sample.defective else "good": sample.image}
-            for folder, source in (copies | ({"masks": sample.masks[0]} if masks and sample.masks else {})).items():
-                Path(scratch, folder).mkdir(parents=True, exist_ok=True)
-                shutil.copy(source, Path(scratch, folder, f"{i}{source.suffix}"))
+        write_trial(samples, Path(scratch), masks=masks)
         return flawscope.tune(recipe, scratch).examiner
 
 

@@ -29,7 +29,10 @@ def write_page(old: Recipe, proposal: Proposal, path: Path) -> None:
         proposal=proposal,
         differences=revising.differences(old, new),
         chart=_chart(proposal) if proposal.left_out() else None,
-        moved=[(x, x.image and i < _MOST_MOVED and pictures.outlined(x.image, examiner)) for i, x in enumerate(moved)],
+        moved=[
+            (x, x.image and i < _MOST_MOVED and pictures.outlined(x.image, examiner, trimmed=False))
+            for i, x in enumerate(moved)
+        ],
         lessons=[_lesson(each, proposal) for each in new.lessons if each not in old.lessons][:_MOST_LESSONS],
         zoned=[(each.name, pictures.outlined(each, examiner)) for each in zoned],
     )

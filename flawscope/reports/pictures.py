@@ -1,6 +1,7 @@
 """Pictures for the pages about a recipe."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -18,9 +19,12 @@ SIDE = 560
 _BLUE = (30, 144, 255)
 
 
-def outlined(image: Reference | Path, examiner: Examiner, *, heat: bool = False) -> str | None:
-    """As the recipe judges it, ready for a page. None if it cannot be read."""
+def outlined(image: Reference | Path, examiner: Examiner, *, trimmed: bool = True) -> str | None:
+    """As the recipe judges it, ready for a page. None if it cannot be read. It is SAM that has an outline `trimmed`."""
     calibration = examiner.inspector.calibration if isinstance(image, Path) else examiner.for_parts
+    if not trimmed:
+        preset = calibration.metadata.preset.model_copy(update={"sam": None})
+        calibration = replace(calibration, metadata=calibration.metadata.model_copy(update={"preset": preset}))
     try:
         pages = read_pages(image if isinstance(image, Path) else image.png, image.name)
         picture = calibration.metadata.shown(pages[0], image.name)
@@ -31,7 +35,7 @@ def outlined(image: Reference | Path, examiner: Examiner, *, heat: bool = False)
     except ImageError:  # A black or blurred frame has nothing to outline.
         return page.inline(overlay.shrunk(picture, SIDE))
     picture = calibration.metadata.shown(pages[result.page - 1], image.name)
-    return page.inline((overlay.heat_map if heat else overlay.draw)(picture, result, SIDE))
+    return page.inline(overlay.draw(picture, result, SIDE))
 
 
 def ringed(

@@ -52,10 +52,13 @@ def cached(target: Target, network: Network, engine: Engine, folder: Path, room:
     return CachedEncoder(engine, entry, room)
 
 
+def usual_folder() -> Path:
+    return cache.root() / "features"
+
+
 def caching(target: Target) -> Engines:
     """For one piece of work. It first makes room, from the answers that were used longest ago."""
-    folder = cache.root() / "features"
-    _trim(folder, KEPT_BYTES)
+    _trim(folder := usual_folder(), KEPT_BYTES)
     free, total = disks.space(folder)
     room = min(KEPT_BYTES, free - 2 * disks.low_mark(total))
     return memoised(lambda network: cached(target, network, target.engine(network), folder, room))

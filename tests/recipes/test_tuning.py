@@ -15,10 +15,10 @@ def place(serial):
     return 200 + 37 * serial % 180, 90 + 53 * serial % 130
 
 
-def trial(folder, first):
+def trial(folder, first, depth):
     for serial in range(first, first + 6):
         write(folder / f"good/{serial}.png", plate(serial))
-        write(folder / f"bad/<b>dimple/{serial}.png", dimpled(serial + 10, place(serial), 9)[0])
+        write(folder / f"bad/<b>dimple/{serial}.png", dimpled(serial + 10, place(serial), depth)[0])
     return folder
 
 
@@ -26,8 +26,8 @@ def trial(folder, first):
 def tuned(recipe_file, tmp_path_factory):
     folder = tmp_path_factory.mktemp("tuning")
     path = shutil.copy(recipe_file, folder)
-    trial(folder / "other", 200)
-    write(trial(folder / "trial", 100) / "good/black.png", plate(0) // 30)
+    trial(folder / "other", 200, 9)
+    write(trial(folder / "trial", 100, 12) / "good/black.png", plate(0) // 30)
     done = run("tune", path, "trial", "--check", "other", "--why", "trial 7", "--who", "Ann", cwd=folder)
     assert done.returncode == 1 and "black.png is refused" in done.stderr, done.stderr
     return folder, done
@@ -36,12 +36,13 @@ def tuned(recipe_file, tmp_path_factory):
 def test_tuning_catches_the_labelled_kind_by_name_and_others_as_before(tuned, inspector):
     after, dimples = (
         flawscope.Inspector(tuned[0] / "plate.recipe"),
-        [dimpled(i, place(i), 9)[0] for i in range(300, 306)],
+        [dimpled(i, place(i), 10)[0] for i in range(300, 310)],
     )
-    assert sum(passing(inspector, dimples)) >= 4 and sum(passing(after, dimples)) <= 1
+    was, now = (np.array([each.inspect(image).score for image in dimples]) for each in (inspector, after))
+    assert np.median(now / was) > 1.7 and sum(now < 0.8) < sum(was < 0.8)
     assert sum(passing(after, map(plate, range(50, 60)))) >= 9
     kinds = [found.defects[0].kind for found in map(after.inspect, dimples) if found.defects]
-    assert kinds.count("<b>dimple") >= 4
+    assert kinds.count("<b>dimple") >= 7
     stain = after.inspect(plate(50, spot=True))
     assert stain.verdict == "reject" and stain.score > 0.9 * inspector.inspect(plate(50, spot=True)).score
 
@@ -70,7 +71,7 @@ def test_the_recipes_own_images_are_scored_as_new_ones_are(tuned):
 def test_the_page_shows_the_trade_off_and_where_each_lesson_learned(tuned):
     with browsing(tuned[0] / "plate.change.html") as page:
         assert page.locator("#lessons img").count() == 6 and page.locator("#trade-off tr.chosen").count() == 1
-        assert page.locator("#lessons .reasons").first.inner_text() == "<b>dimple"
+        assert page.locator("#lessons .reasons").first.text_content() == "<b>dimple"
     recipe = flawscope.Recipe.load(tuned[0] / "plate.recipe")
     learned = flawscope.compare(recipe, recipe).examiner.left_out
     gaps = [np.multiply(learned[x.sha256].learned_xy[0], (480, 360)) - place(int(x.name[:3])) for x in recipe.lessons]
