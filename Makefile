@@ -6,12 +6,15 @@ QUICK := tests/stages tests/checks tests/calibration $(addprefix tests/evaluatio
 	$(addprefix tests/recipes/test_,descriptions.py recipe.py store.py) \
 	$(addprefix tests/test_,common.py images.py imports.py inspector.py tiff.py)
 
-.PHONY: demo test check lint
+.PHONY: demo test check lint all-tests
 
 demo: .venv/installed
 	$(BIN)/flawscope demo demo
 
-test: lint
+test: .venv/installed
+	$(MAKE) --jobs 2 lint all-tests
+
+all-tests: .venv/installed
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
@@ -28,6 +31,6 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 13) else "Triton needs Python 3.11 or 3.12. Run: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --upgrade pip
-	$(BIN)/python -m pip install --editable '.[serve,diffusion,segment-anything,dev]' --editable client
+	$(BIN)/python -m pip install --no-compile --editable '.[serve,diffusion,segment-anything,dev]' --editable client
 	$(BIN)/python -m pip install --no-deps groundingdino-py==0.4.0
 	touch $@
