@@ -31,6 +31,6 @@ lint: .venv/installed
 	@$(PYTHON) -c 'import sys; sys.exit(None if (3, 11) <= sys.version_info < (3, 13) else "Triton needs Python 3.11 or 3.12. Run: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --upgrade pip
-	$(BIN)/python -m pip install --no-compile --editable '.[serve,diffusion,segment-anything,dev]' --editable client
+	$(BIN)/python -m pip install --editable '.[serve,diffusion,segment-anything,dev]' --editable client
 	$(BIN)/python -m pip install --no-deps groundingdino-py==0.4.0
 	touch $@
