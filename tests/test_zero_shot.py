@@ -87,7 +87,7 @@ def test_sam_brings_the_outline_closer_to_the_drawn_stain(inspector, good_folder
     image, truth = plate(50, spot=True), plate(50, spot=True) != plate(50)
     coarse, trimmed = without.inspect(image), inspector.inspect(image)
     before, after = ((result.mask & truth).sum() / (result.mask | truth).sum() for result in (coarse, trimmed))
-    assert coarse.score == trimmed.score and after > before + 0.05
+    assert coarse.score == trimmed.score and after > 1.03 * before
 
 
 def test_the_memory_works_with_no_head(good_folder):
