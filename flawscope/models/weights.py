@@ -20,16 +20,22 @@ def fetch(source: str, *, with_weights: bool = True) -> Path:
     if Path(source).is_absolute():
         return Path(source)
     hub = import_without_telemetry("huggingface_hub")
+    # Its HTTP library overflows on a timeout of over 24 days, which is how people say "never".
+    settings: Any = import_without_telemetry("huggingface_hub.constants")
+    settings.HF_HUB_ETAG_TIMEOUT = min(settings.HF_HUB_ETAG_TIMEOUT, 86400)
     if not sys.stderr.isatty():
         import_without_telemetry("huggingface_hub.utils").disable_progress_bars()
     repository, _, revision = source.partition("@")
     try:
         download = partial(hub.snapshot_download, repository, revision=revision or None)
-        folder = Path(download(allow_patterns=["*.json", *["*.safetensors"] * with_weights], ignore_patterns=["*/*"]))
-        if with_weights and (folder / "model_index.json").exists():  # a diffusers pipeline, with a folder for each part
+        folder = Path(download(allow_patterns=["*.json"], ignore_patterns=["*/*"]))
+        if with_weights and (folder / "model_index.json").exists():
+            # A diffusers pipeline has a folder for each part. The checkpoint beside them holds the same again.
             download(allow_patterns=["*/*.json", "*/*.txt", "*/*model.safetensors"])
-        elif with_weights and not any(folder.glob("*.safetensors")):
-            download(allow_patterns=["pytorch_model*.bin"])  # transformers reads these without running their code
+        elif with_weights:
+            download(allow_patterns=["*.safetensors"], ignore_patterns=["*/*"])
+            if not any(folder.glob("*.safetensors")):
+                download(allow_patterns=["pytorch_model*.bin"])  # transformers reads these without running their code
         return folder
     except Exception as error:  # The hub's client passes on the errors of its HTTP library.
         reason = str(error).strip().partition("\n")[0]
