@@ -3,6 +3,8 @@ kind: Deployment
 metadata:
   name: flawscope
 spec:
+  strategy: # A new pod needs a GPU, so an old one makes way first.
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels: {app: flawscope}
   template:
@@ -15,6 +17,22 @@ spec:
       automountServiceAccountToken: false
       terminationGracePeriodSeconds: 30
       securityContext: {runAsNonRoot: true, fsGroup: 10001}
+      initContainers:
+        - name: own-volumes # By default, fsGroup is not applied to a ReadWriteMany claim.
+          image: flawscope:0.1
+          command: [sh, -c, 'install -d -o 10001 -g 10001 /cache "/records/$POD" || echo "User 10001 must be able to write both."']
+          env:
+            - name: POD
+              valueFrom:
+                fieldRef: {fieldPath: metadata.name}
+          securityContext:
+            runAsUser: 0
+            runAsNonRoot: false
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL], add: [CHOWN, FOWNER, DAC_OVERRIDE]}
+          volumeMounts:
+            - {name: cache, mountPath: /cache}
+            - {name: records, mountPath: /records}
       containers:
         - name: flawscope
           image: flawscope:0.1
@@ -100,7 +118,7 @@ spec:
   ports:
     - {name: grpc, port: 8001, targetPort: grpc}
 ---
-# Metrics need no token, so only pods and namespaces that you label can reach a pod.
+# Metrics need no token, so only Prometheus, and pods and namespaces that you label, can reach a pod.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
@@ -115,3 +133,8 @@ spec:
             matchLabels: {flawscope-client: "true"}
         - namespaceSelector:
             matchLabels: {flawscope-client: "true"}
+    - from: # Prometheus, which the autoscaler depends on. Change the name if it runs in another namespace.
+        - namespaceSelector:
+            matchLabels: {kubernetes.io/metadata.name: monitoring}
+      ports:
+        - {port: 9002}
