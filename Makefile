@@ -15,6 +15,7 @@ test: .venv/installed
 	$(MAKE) --jobs 2 lint all-tests
 
 all-tests: .venv/installed
+	$(BIN)/python -m compileall -q flawscope export client/flawscope_client  # The tests start Python hundreds of times.
 	@command -v chromium || command -v chromium-browser || command -v google-chrome || $(BIN)/playwright install chromium
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
