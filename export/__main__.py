@@ -14,7 +14,7 @@ from rich.markup import escape
 
 from flawscope.errors import FlawscopeError
 from flawscope.models.networks import SIGNATURES, Network
-from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, GRAPH_FILE, GraphCard, graph_card
+from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, GRAPH_FILE, SEVEN_BITS, GraphCard, graph_card
 
 _CALIBRATION_PATCHES = 32
 
@@ -23,7 +23,7 @@ def export(network: Network, graph: Path, form: str, source: Path | None, images
     console = Console(stderr=True)
     named = Path(network.source).name if Path(network.source).is_absolute() else network.source.partition("@")[0]
     console.print(escape(f"Exporting {network.kind} from {named} in {form}. This happens once."), highlight=False)
-    if source and form == "int8":
+    if source and form in ("int8", SEVEN_BITS):
         from . import samples
         from .int8 import quantise
 
@@ -31,7 +31,8 @@ def export(network: Network, graph: Path, form: str, source: Path | None, images
         with console.status("Calibrating INT8"):
             side = network.side or _CALIBRATION_PATCHES * patch_px
             chosen = samples.own(images, patch_px) if images else samples.generated(side)
-            return quantise(source, graph, *([samples.as_inputs(x, patch_px) for x in some] for some in chosen))
+            calibration, unseen = ([samples.as_inputs(x, patch_px) for x in some] for some in chosen)
+            return quantise(source, graph, calibration, unseen, seven_bits=form == SEVEN_BITS)
     if source:
         from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
         from flawscope.runtimes.profiles import require_like_fp32

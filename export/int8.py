@@ -10,7 +10,7 @@ import onnx
 
 from flawscope.arrays import Array, relative_error
 from flawscope.privacy import import_without_telemetry
-from flawscope.runtimes.graphs import GraphCard, weight_bits
+from flawscope.runtimes.graphs import GraphCard
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
 from .graph import require_agreement
@@ -70,7 +70,9 @@ def _choose(fp32_graph: Path, examples: Sequence[Inputs]) -> tuple[set[str], flo
     return {node.name for node in chosen}, sum(map(multiplications, chosen)) / sum(map(multiplications, products))
 
 
-def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Inputs], unseen: Sequence[Inputs]) -> GraphCard:
+def quantise(
+    fp32_graph: Path, graph: Path, calibration: Sequence[Inputs], unseen: Sequence[Inputs], *, seven_bits: bool
+) -> GraphCard:
     chosen, share = _choose(fp32_graph, calibration[:_PROBES])
     model = onnx.load(fp32_graph)
     output = model.graph.output[0].name
@@ -83,13 +85,13 @@ def quantise(fp32_graph: Path, graph: Path, calibration: Sequence[Inputs], unsee
         ignored_scope=nncf.IgnoredScope([n.name for n in model.graph.node if n.name not in chosen], validate=False),
         advanced_parameters=nncf.AdvancedQuantizationParameters(
             disable_bias_correction=True,
-            overflow_fix=nncf.OverflowFix.DISABLE if weight_bits() == 8 else nncf.OverflowFix.ENABLE,
+            overflow_fix=nncf.OverflowFix.ENABLE if seven_bits else nncf.OverflowFix.DISABLE,
             smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=_SMOOTHING),
         ),
     )
     onnx.save(quantised, graph)
 
-    engines = OnnxRuntimeEngine(graph), OnnxRuntimeEngine(fp32_graph)
+    engines = OnnxRuntimeEngine(graph, any_weights=not seven_bits), OnnxRuntimeEngine(fp32_graph)
     errors = [relative_error(*(engine.run(x, [output])[0] for engine in engines)) for x in unseen]
     agreed = require_agreement({output: sum(errors) / len(errors)}, _TOLERANCE, "INT8 and FP32")
     return GraphCard(relative_error=agreed, int8_share=share)

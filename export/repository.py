@@ -45,7 +45,9 @@ def export(
         raise ServerError(f"{out} exists, and is not from an earlier export. Choose another --out.")
     blank = enrolment.blank_recipe(preset, sources)
     chosen = fit.preset_of(blank, needs_head=False)
-    networks = [chosen.text, *([chosen.head.as_kind("prompt_tokens")] if chosen.head else []), *chosen.inspecting()]
+    networks = list(chosen.inspecting())
+    if backend != "tensorrt":  # No step calls the text networks, and a plan for each takes minutes.
+        networks += [chosen.text, *([chosen.head.as_kind("prompt_tokens")] if chosen.head else [])]
     engines = preparing.engines_for(networks, target)
     manifest = Manifest(target=target, calibrations={}, broken={}, engines={})
     if recipes:
@@ -70,7 +72,8 @@ def export(
 
 def _int8_shares(networks: list[Network], target: Target) -> dict[str, float]:
     quantised = [network for network in networks if target.precision_of(network) == "int8"]
-    return {each.kind: graph_card(each, "int8", target.int8_images).int8_share for each in quantised}
+    forms = {each: target.form_of(each).removesuffix("+fp16") for each in quantised}
+    return {each.kind: graph_card(each, form, target.int8_images).int8_share for each, form in forms.items()}
 
 
 def _left_out(name: str, chosen: presets.Preset) -> list[str]:

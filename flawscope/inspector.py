@@ -1,7 +1,7 @@
 """The embedded runner: the pipeline in this process."""
 
 import os
-from functools import cache
+from functools import cache, partial
 
 from flawscope.arrays import Array
 from flawscope.calibration import fit
@@ -12,7 +12,7 @@ from flawscope.io.images import Image, name_of, read_pages
 from flawscope.models.presets import Zoom
 from flawscope.recipes.recipe import Recipe
 from flawscope.result import Result
-from flawscope.runtimes.target import choose
+from flawscope.runtimes.target import Target, on_first_working
 
 
 class Inspector:
@@ -29,8 +29,11 @@ class Inspector:
         precision: str | None = None,
         expert: Expert | None = None,
     ) -> None:
-        self.target = target = choose(runtime, precision)
         loaded = recipe if isinstance(recipe, Recipe) else Recipe.load(recipe)
+        on_first_working(partial(self._load, loaded, expert), runtime, precision)
+
+    def _load(self, loaded: Recipe, expert: Expert | None, target: Target) -> None:
+        self.target = target
         self.engines = cache(
             lambda network: CallableEngine(expert) if expert and network == CALLABLE else target.engine(network)
         )

@@ -44,7 +44,10 @@ def assert_deployable(network, precision):
         config = text_format.Parse(configs.render(config), schema.ModelConfig())
         assert_config_fits(config, model.graph, profiles.profile(network))
         assert list(files) == [config.cc_model_filenames.get("9.0", "model.onnx")]
-        assert config.optimization.cuda.graphs == (backend == "tensorrt")
+        providers = config.optimization.execution_accelerators.gpu_execution_accelerator
+        told = [(each.name, dict(each.parameters)) for each in providers]
+        assert told == [("cuda", {"use_tf32": "0"})] * (backend == "onnxruntime")
+        assert not config.optimization.cuda.graphs
 
 
 def assert_restrictions_hold(graph):

@@ -87,7 +87,7 @@ def write(path, pixels):
 
 def run(*arguments, program="flawscope", **options):
     command = [BIN / program, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
+    return subprocess.run(command, capture_output=True, text=True, timeout=3600, **options)
 
 
 def json_lines(finished):

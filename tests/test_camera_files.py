@@ -55,6 +55,7 @@ def test_a_defect_on_any_page_is_found(inspector, tmp_path):
     assert result.mask.any()
 
 
+@pytest.mark.heavy
 def test_12_bits_in_16_work_when_the_good_images_are_like_that(inspector):
     twelve = flawscope.Inspector(flawscope.enroll([deep(plate(serial), 4095) for serial in range(6)], "plate"))
     for spot in (False, True):
@@ -69,6 +70,7 @@ def test_12_bits_in_16_work_when_the_good_images_are_like_that(inspector):
     [lambda grey: grey.astype(np.uint16) + 29950, lambda grey: np.where(grey < 31, np.nan, grey / 50 - 7).astype("f4")],
     ids=["thermal", "height"],
 )
+@pytest.mark.heavy
 def test_a_narrow_band_of_values_takes_black_and_white_from_the_good_images(shown, tmp_path):
     flawscope.enroll([shown(plate(serial)) for serial in range(4)], "plate").save(tmp_path / "a.recipe")
     inspector = flawscope.Inspector(tmp_path / "a.recipe")
@@ -79,6 +81,7 @@ def test_a_narrow_band_of_values_takes_black_and_white_from_the_good_images(show
             inspector.inspect(other)
 
 
+@pytest.mark.heavy
 def test_12_bits_in_16_against_8_bit_good_images_is_an_error(inspector):
     with pytest.raises(flawscope.ImageError, match="12 bits"):
         inspector.inspect(deep(plate(50), 4095))

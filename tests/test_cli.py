@@ -77,6 +77,7 @@ def test_a_mistake_exits_with_2_and_a_message(recipe_file, tmp_path, arguments, 
     assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
 
 
+@pytest.mark.heavy
 def test_the_demo_says_its_parts_are_generated_and_finds_their_flaws(tmp_path):
     done = run("demo", tmp_path)
     assert done.returncode == 0 and "generated" in done.stderr and str(tmp_path / "report/report.html") in done.stderr
@@ -90,3 +91,12 @@ def test_doctor_names_the_runtime_and_fails_on_a_cache_that_cannot_be_written(in
     (tmp_path / "file").touch()
     done = run("doctor", env=os.environ | {"FLAWSCOPE_CACHE": str(tmp_path / "file" / "cache")})
     assert done.returncode == 2 and "Set FLAWSCOPE_CACHE" in done.stdout
+
+
+def test_doctor_tries_the_engines_and_a_server_and_writes_what_it_found(tmp_path):
+    done = run("doctor", "--gpu", cwd=tmp_path)
+    told = (tmp_path / "flawscope-doctor.txt").read_text("utf-8")
+    assert done.returncode == 0 and done.stdout.startswith(told), done.stdout + done.stderr
+    good, flawed = (line for line in told.splitlines() if "Median ms" in line)
+    assert "dinov2_encoder" in good and "sam_encoder" not in good and "sam_encoder" in flawed
+    assert "passed its self-test" in told

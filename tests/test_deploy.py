@@ -12,7 +12,7 @@ import pytest
 import tritonclient.grpc
 import trustme
 import yaml
-from helpers import fetch, free_ports, plate, run, serving, started
+from helpers import eventually, fetch, free_ports, plate, run, serving, started
 from tritonclient.utils import InferenceServerException
 
 from flawscope_client import AccessError, Client, ImageError, UnavailableError
@@ -60,6 +60,7 @@ def replica(recipe_file, secrets):
     (port,) = free_ports(1)
     with serving(recipe_file.parent, *locks(secrets), f"--monitor=127.0.0.1:{port}", **access(secrets)) as server:
         server.monitor = port
+        eventually(lambda: fetch(port, "/ready")[0] == 200)
         yield server
 
 

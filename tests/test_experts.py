@@ -28,6 +28,7 @@ def holds(box, x, y):
     return box[0] < x < box[2] and box[1] < y < box[3]
 
 
+@pytest.mark.heavy
 def test_a_clean_part_is_encoded_once_and_a_suspicious_one_again_up_close(good_folder, monkeypatch):
     inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", zoom="real", **SURFACE_ALONE))
     encoder = inspector.engines(inspector.calibration.metadata.preset.encoder)
@@ -43,12 +44,14 @@ def test_a_clean_part_is_encoded_once_and_a_suspicious_one_again_up_close(good_f
 
 
 @pytest.mark.parametrize("expert", ["memory", "head"])
+@pytest.mark.heavy
 def test_either_of_our_maps_can_be_the_expert(good_folder, expert):
     inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", expert=expert, **SURFACE_ALONE))
     assert any(holds(box, *SPOT_XY) for box in zoomed_on(inspector, plate(50, spot=True)))
     assert inspector.inspect(plate(50, spot=True)).verdict == "reject"
 
 
+@pytest.mark.heavy
 def test_a_callable_guides_the_zoom_and_cannot_make_a_defect_pass(recipe):
     def corner(image):
         assert (image.dtype, image.shape[2]) == (np.uint8, 3)

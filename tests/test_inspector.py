@@ -85,6 +85,7 @@ def test_a_brighter_softer_or_smaller_frame_is_no_fault_of_the_camera(inspector)
         assert inspector.inspect(each).verdict != "pass"
 
 
+@pytest.mark.heavy
 def test_a_faint_speck_on_a_smooth_face_is_not_skipped_with_the_plain_ground():
     def smooth(serial):
         face = np.random.default_rng(serial).normal(200, 0.7, (448, 448)).round().astype(np.uint8)
@@ -115,6 +116,7 @@ def strip(serial, length):
     return grain.astype(np.uint8)
 
 
+@pytest.mark.heavy
 def test_long_images_of_varying_length_are_inspected_to_their_very_ends():
     inspector = flawscope.Inspector(flawscope.enroll([strip(i, 2000 + 40 * i) for i in range(4)], "strip"))
     image = strip(9, 2600)
@@ -125,6 +127,7 @@ def test_long_images_of_varying_length_are_inspected_to_their_very_ends():
     assert found == pytest.approx([14, 1300, 2586], abs=10)
 
 
+@pytest.mark.heavy
 def test_many_frame_shapes_stay_under_1_gb():
     program = """
 import flawscope

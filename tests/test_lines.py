@@ -12,6 +12,7 @@ import flawscope
 from flawscope.generated import specimen
 
 
+@pytest.mark.heavy
 def test_a_12_px_flaw_on_a_large_part_is_found_in_under_2_gb(tmp_path):
     for serial in range(5):
         frame = cv2.resize(specimen(7, serial, size=1024, wear=0.3).image, (4096, 3000), interpolation=cv2.INTER_CUBIC)
@@ -33,6 +34,7 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
     assert int(peak_kb) * 1024 < 2e9
 
 
+@pytest.mark.heavy
 def test_a_plain_speck_of_the_least_size_is_found_among_faint_motes():
     def dusty(serial):
         rng, face = np.random.default_rng(serial), np.full((448, 448), 30, np.uint8)
@@ -56,6 +58,7 @@ def test_good_parts_pass_in_other_light_or_a_little_to_one_side(inspector, gain,
     assert np.mean([inspector.inspect(cv2.convertScaleAbs(x, alpha=gain)).verdict != "pass" for x in moved]) <= 0.15
 
 
+@pytest.mark.heavy
 def test_nothing_under_the_ignore_mask_counts_and_all_else_does(good_folder, tmp_path):
     mask = cv2.circle(np.zeros((720, 960), np.uint8), np.multiply(SPOT_XY, 2).tolist(), 110, 1, cv2.FILLED)
     recipe = tmp_path / "plate.recipe"
@@ -68,6 +71,7 @@ def test_nothing_under_the_ignore_mask_counts_and_all_else_does(good_folder, tmp
     assert all(defect["centre"] == pytest.approx((150, 230), abs=25) for defect in seen["defects"])
 
 
+@pytest.mark.heavy
 def test_a_speck_below_the_least_size_passes_and_a_thin_scratch_above_it_does_not(good_folder, inspector):
     tolerant = flawscope.Inspector(flawscope.enroll(good_folder, "plate", min_defect_size=100))
     speck, scratch = (
@@ -79,6 +83,7 @@ def test_a_speck_below_the_least_size_passes_and_a_thin_scratch_above_it_does_no
 
 
 @pytest.mark.filterwarnings("ignore::flawscope.EnrolmentWarning")
+@pytest.mark.heavy
 def test_thresholds_from_generated_parts_allow_for_a_fine_least_size():
     usual, fine = (flawscope.Inspector(flawscope.enroll([plate(0)], "plate", min_defect_size=x)) for x in (None, 10))
     # Widened peaks raise a good part's raw score. Its threshold must rise at least as far.

@@ -90,6 +90,7 @@ def test_sam_brings_the_outline_closer_to_the_drawn_stain(inspector, good_folder
     assert coarse.score == trimmed.score and after > 1.03 * before
 
 
+@pytest.mark.heavy
 def test_the_memory_works_with_no_head(good_folder):
     inspector = flawscope.Inspector(flawscope.enroll(good_folder, "plate", networks={"head": "none", "sam": "none"}))
     assert [inspector.inspect(plate(50, spot=spot)).verdict for spot in (False, True)] == ["pass", "reject"]

@@ -64,7 +64,7 @@ def typed_errors(address: str, timeout: float) -> Iterator[None]:
             raise errors.TimedOutError(f"{address} gave no answer in {timeout:.3g} s. Check its load.") from None
         if status == "RESOURCE_EXHAUSTED" or (status == "UNAVAILABLE" and "maximum queue size" in message):
             raise errors.BusyError(f"{address} has a full queue. Send fewer at a time, or add a server.") from None
-        if status == "UNAVAILABLE":
+        if status == "UNAVAILABLE" or message.startswith("Request for unknown model"):  # as during its self-test
             raise errors.UnavailableError(f"{address} is unavailable ({message}). Is `flawscope serve` up?") from None
         raise _KINDS.get(status, errors.ServerError)(message) from None
 

@@ -127,6 +127,11 @@ class Calibration:
         preset, settings, few_shot = self.metadata.preset, self.metadata.settings, self.fitted.memory is not None
         return Scorer(self.fitted, preset, engines, few_shot, settings.zones, settings.min_defect_size)
 
+    def for_parts(self) -> "Calibration":
+        """For frames of a single part, where the recipe is for trays."""
+        settings = self.metadata.settings.model_copy(update={"tray": None})
+        return replace(self, metadata=self.metadata.model_copy(update={"settings": settings}))
+
     def areas(self, pose: Array) -> Areas:
         settings = self.metadata.settings
         return Areas(self.fitted.ignored, settings.zones, pose, settings.min_defect_size)

@@ -52,7 +52,6 @@ def serve(
     int8_images: options.Int8Images = None,
 ) -> None:
     """Serve recipes through NVIDIA Triton, until interrupted."""
-    from flawscope.runtimes.target import choose
     from flawscope.serving.installation import find_triton
 
     find_triton()  # before the imports that need the same extra
@@ -73,7 +72,7 @@ def serve(
         warn_free_gb=warn_free_gb,
         max_queue=max_queue,
     )
-    server.run_server(recipes, lambda wanted: choose(runtime, wanted, int8_images), precision, chosen, say)
+    server.run_server(recipes, runtime, precision, int8_images, chosen, say)
 
 
 def _host_and_port(given: str) -> tuple[str, int]:

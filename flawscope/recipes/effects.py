@@ -63,9 +63,7 @@ class Examiner:
 
     @cached_property
     def for_parts(self) -> Calibration:
-        whole = self.inspector.calibration
-        settings = whole.metadata.settings.model_copy(update={"tray": None})
-        return replace(whole, metadata=whole.metadata.model_copy(update={"settings": settings}))
+        return self.inspector.calibration.for_parts()
 
     def parts(self, page: Array, name: str) -> list[Array]:
         boxes = self.inspector.calibration.metadata.pockets(page.shape, name).values()

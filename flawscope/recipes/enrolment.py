@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from flawscope import defaults
@@ -15,7 +16,7 @@ from flawscope.recipes import settings
 from flawscope.recipes.conclusions import concluded
 from flawscope.recipes.recipe import Recipe, Reference
 from flawscope.recipes.zones import Tray, Zone
-from flawscope.runtimes.target import choose
+from flawscope.runtimes.target import choose, on_first_working
 from flawscope.stages import frames, pockets
 
 
@@ -52,7 +53,8 @@ def enroll(
     in `recipe.notes` and is raised as an EnrolmentWarning. `runtime` and `precision` choose what is calibrated now; the
     recipe works with any.
     """
-    target, images = choose(runtime, precision), listed(good_images)
+    choose(runtime, precision)  # One that cannot be had is refused before any image is read.
+    images = listed(good_images)
     chosen = {
         "name": name,
         "preset": preset,
@@ -74,7 +76,7 @@ def enroll(
     read, notes = _read_references(images, name, recipe.settings.tray) if images else ([], [])
     recipe = replace(recipe, references=tuple(reference for reference, _ in read), notes=tuple(notes))
     recipe = settings.with_settings(recipe, {"ignore": ignore, "zones": zones, "zone_image": zone_image})
-    recipe = concluded(replace(recipe, change="enrolled"), target)
+    recipe = on_first_working(partial(concluded, replace(recipe, change="enrolled")), runtime, precision)
     for note in recipe.notes:
         warnings.warn(note, EnrolmentWarning, stacklevel=2)
     return recipe

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from flawscope.errors import RecipeError
 from flawscope.recipes.conclusions import concluded
 from flawscope.recipes.recipe import Recipe, Reference, Ruling
-from flawscope.runtimes.target import choose
+from flawscope.runtimes.target import on_first_working
 
 Named = Reference | str | int
 
@@ -31,7 +32,7 @@ def overrule(
     new = recipe.changed(f"ruled {len(kept)} good and {len(dropped)} defective", references=references)
     if recipe.good_images and not new.good_images:
         raise RecipeError(f'That would leave "{recipe.name}" no good image. Enroll again.')
-    return concluded(new, choose(runtime, precision))
+    return on_first_working(partial(concluded, new), runtime, precision)
 
 
 def _found(recipe: Recipe, named: Named) -> Reference:

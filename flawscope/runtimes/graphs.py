@@ -12,6 +12,7 @@ from flawscope.io import cache
 from flawscope.models.networks import Network
 
 GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, ERROR_FILE = "model.onnx", "card.json", "tokenizer.json", "error.txt"
+SEVEN_BITS = "int8w7"  # the form whose weights have 7
 _CV_CPU_AVX_512VNNI = 23
 # The code that shapes a graph, besides its own script.
 _HEAD_CODE = [f"flawscope.learning:{name}.py" for name in ("head", "adci", "fineprompt", "star")]
@@ -31,9 +32,9 @@ _ALSO_SHAPED_BY = {
 }
 
 
-def weight_bits() -> int:
-    """Of INT8 weights. Without VNNI, a CPU's 8-bit multiply saturates on full-range ones."""
-    return 8 if cv2.checkHardwareSupport(_CV_CPU_AVX_512VNNI) else 7
+def cpu_int8_form() -> str:
+    """Without VNNI, a CPU's 8-bit multiply saturates on full-range weights."""
+    return "int8" if cv2.checkHardwareSupport(_CV_CPU_AVX_512VNNI) else SEVEN_BITS
 
 
 class GraphCard(BaseModel):
@@ -52,11 +53,11 @@ def _own_images(network: Network, form: str, int8_images: str) -> str:
 
 
 def graph_key(network: Network, form: str, int8_images: str = "") -> str:
-    """`form` is fp32, fp16, int8, or int8+fp16."""
+    """`form` is fp32, fp16, int8, int8w7, or int8+fp16."""
     code = ["flawscope.export:graph.py", f"flawscope.export:{network.kind}.py", *_ALSO_SHAPED_BY[network.kind]]
     code += ["flawscope.export:int8.py", "flawscope.export:samples.py", "flawscope.generated:*.py"] * ("int8" in form)
     code += ["flawscope.export:fp16.py"] * ("fp16" in form)
-    how = [weight_bits(), _own_images(network, form, int8_images)] * ("int8" in form)
+    how = [_own_images(network, form, int8_images)] * ("int8" in form)
     return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code), *how)}"
 
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 from flawscope.models.networks import Network
 from flawscope.runtimes import gpu
 from flawscope.runtimes.engine import Engine
+from flawscope.runtimes.graphs import cpu_int8_form
 
 if TYPE_CHECKING:
     from flawscope.runtimes.target import Target
 
-_CUDA_13 = 13000
+_CUDA_13, _LEAST_CAPABILITY = 13000, 7.5  # CUDA 13 runs on no older GPU.
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Runtime:
     lacking: Callable[[], tuple[str, ...]] = tuple  # the precisions that this machine cannot give it
     on_gpu: bool = False
     narrow_float: str = "fp32"  # what networks that are not quantised run in beside INT8 ones, if it is to be had
-    int8_form: str = "int8"  # of the graph
+    int8_form: Callable[[], str] = cpu_int8_form  # of the graph
     reference: str = "onnxruntime"  # the runtime whose FP32 it is held to
     triton_backend: str | None = None  # the native one that runs its engines
 
@@ -66,6 +67,8 @@ def _openvino_lacks() -> tuple[str, ...]:
 def _no_gpu() -> str | None:
     if (card := gpu.first_gpu()) is None:
         return "needs an NVIDIA GPU, and none answers. Check `nvidia-smi`, and in a container pass `--gpus all`."
+    if float(card.capability) < _LEAST_CAPABILITY:
+        return f"needs a GPU of compute capability {_LEAST_CAPABILITY} or later, and {card.name} has {card.capability}."
     if card.cuda < _CUDA_13:
         return f"needs a driver for CUDA 13, and this one is for CUDA {card.cuda // 1000}. Upgrade the driver."
     return None
@@ -90,7 +93,7 @@ RUNTIMES = {  # in the order in which they are preferred
         lambda: _no_gpu() or _no_tensorrt(),
         on_gpu=True,
         narrow_float="fp16",
-        int8_form="int8+fp16",  # TensorRT takes every type from the graph.
+        int8_form=lambda: "int8+fp16",  # TensorRT takes every type from the graph.
         triton_backend="tensorrt",
     ),
     "cuda": Runtime(

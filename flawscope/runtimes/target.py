@@ -1,12 +1,15 @@
 """Choosing a runtime and a precision for this machine, and loading engines for that choice."""
 
 import os
+import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from flawscope.errors import EngineError
+from flawscope.errors import EngineError, ServerError
 from flawscope.models.networks import Network
 from flawscope.runtimes import gpu, graphs
 from flawscope.runtimes.engine import Engine
@@ -14,6 +17,9 @@ from flawscope.runtimes.table import RUNTIMES
 
 # Recipes that use the same network share its engine, for as long as any of them holds it.
 _loaded: WeakValueDictionary[str, Engine] = WeakValueDictionary()
+_failed: set[str] = set()  # the GPU runtimes that have given way in this process
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ class Target:
     def form_of(self, network: Network) -> str:
         """Which graph runs. bf16 is the runtime's doing."""
         precision = self.precision_of(network)
-        return {"int8": RUNTIMES[self.runtime].int8_form, "bf16": "fp32"}.get(precision, precision)
+        return {"int8": RUNTIMES[self.runtime].int8_form(), "bf16": "fp32"}.get(precision, precision)
 
     def graph_key(self, network: Network) -> str:
         key = graphs.graph_key(network, self.form_of(network), self.int8_images)
@@ -90,7 +96,9 @@ def choose(
     """The fastest target on this machine. What the user asks for is given, or is an error."""
     if runtime is None:
         usable = (
-            name for name, each in RUNTIMES.items() if precision in (None, *each.precisions) and not obstacle(name)
+            name
+            for name, each in RUNTIMES.items()
+            if precision in (None, *each.precisions) and name not in _failed and not obstacle(name)
         )
         runtime = next(usable, "openvino")
     if runtime not in RUNTIMES:
@@ -106,6 +114,24 @@ def choose(
     from flawscope.runtimes.int8_images import keep
 
     return Target(runtime, precision or offered(runtime)[0], keep(Path(int8_images)))
+
+
+def on_first_working(
+    work: Callable[[Target], T],
+    runtime: str | None,
+    precision: str | None,
+    int8_images: str | os.PathLike[str] | None = None,
+) -> T:
+    """A GPU runtime that nobody asked for gives way to the next if the work fails on it, and is not chosen again."""
+    while True:
+        target = choose(runtime, precision, int8_images)
+        try:
+            return work(target)
+        except (EngineError, ServerError) as error:
+            if runtime or not target.on_gpu:
+                raise
+            _failed.add(target.runtime)
+            print(f"{target} failed, so {choose(None, precision)} is used. The cause: {error}", file=sys.stderr)
 
 
 @cache

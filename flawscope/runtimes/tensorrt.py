@@ -1,8 +1,13 @@
 """TensorRT, through NVIDIA's Polygraphy. Precision lives in the ONNX file, so every network is strongly typed."""
 
+import importlib.util
+import logging
+import os
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
+from logging.handlers import BufferingHandler
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +23,32 @@ from flawscope.runtimes import profiles
 from flawscope.runtimes.engine import in_batches
 
 PLAN_FILE = "model.plan"
-G_LOGGER.module_severity = G_LOGGER.CRITICAL  # It logs to standard output, where JSON lines go.
+# It would log to standard output, where JSON lines go. The parser's and the builder's causes are only in its errors.
+G_LOGGER.module_severity, G_LOGGER.use_python_logging_system, G_LOGGER.colors = G_LOGGER.ERROR, True, False
+_LOG = logging.getLogger("Polygraphy")
+_CAUSES = 5
+
+
+def _show_cuda_runtime() -> None:
+    """Polygraphy searches this variable when it first needs CUDA, and not the folder where CUDA 13's wheels keep it."""
+    wheels = importlib.util.find_spec("nvidia")
+    folders = [Path(each, "cu13", "lib") for each in (wheels and wheels.submodule_search_locations) or ()]
+    known = [*filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))]
+    if new := [str(each) for each in folders if each.is_dir() and str(each) not in known]:
+        os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(known + new)
+
+
+@contextmanager
+def _explained(what: str) -> Iterator[None]:
+    _LOG.addHandler(logged := BufferingHandler(10**6))
+    try:
+        yield
+    except (PolygraphyException, OSError) as error:
+        causes = [each.getMessage().strip() for each in logged.buffer if each.levelno == logging.ERROR][:_CAUSES]
+        told = " ".join([*causes, str(error)])
+        raise EngineError(f"TensorRT could not {what}: {told} Try --runtime cuda.") from None
+    finally:
+        _LOG.removeHandler(logged)
 
 
 def plan_file(network: Network, form: str, graph: Path, builder: Sequence[object]) -> Path:
@@ -32,10 +62,8 @@ def plan_file(network: Network, form: str, graph: Path, builder: Sequence[object
             shapes.add(name, min=span.least, opt=span.usual, max=span.most)
         parsed = backend.NetworkFromOnnxPath(str(graph), strongly_typed=True)
         config = backend.CreateConfig(profiles=[shapes], load_timing_cache=str(timings))
-        try:
+        with _explained(f"build {network.kind}"):
             plan = backend.EngineBytesFromNetwork(parsed, config, save_timing_cache=str(timings))()
-        except PolygraphyException as error:
-            raise EngineError(f"TensorRT could not build {network.kind}: {error} Try --runtime cuda.") from None
         (folder / PLAN_FILE).write_bytes(plan)
         profiles.require_like_fp32(TensorRtEngine(folder / PLAN_FILE, network), network, form)
 
@@ -45,15 +73,18 @@ def plan_file(network: Network, form: str, graph: Path, builder: Sequence[object
 
 class TensorRtEngine:
     def __init__(self, plan: Path, network: Network) -> None:
+        _show_cuda_runtime()
         self._runner = backend.TrtRunner(backend.EngineFromBytes(plan.read_bytes()))
-        self._runner.activate()
-        self._max_batch, self._lock = max_batch(network.kind), threading.Lock()
+        with _explained(f"load {network.kind}"):
+            self._runner.activate()
+        self._kind, self._max_batch, self._lock = network.kind, max_batch(network.kind), threading.Lock()
 
     def run(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
         return in_batches(self._run_some, inputs, outputs, self._max_batch)
 
     def _run_some(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
-        with self._lock:  # The runner has one context, and uses its output buffers again.
+        # The runner has one context, and uses its output buffers again.
+        with self._lock, _explained(f"run {self._kind}"):
             answer = self._runner.infer({name: np.ascontiguousarray(x) for name, x in inputs.items()})
             return [answer[name].copy() for name in outputs]
 

@@ -10,7 +10,7 @@ FINDINGS = Tensor("FINDINGS", "bytes", (-1,))  # one packed Finding for each pag
 BOXES = Tensor("BOXES", "bytes", (-1,))  # for each page, the detector's boxes as float32 [n, 4]
 PART_ID = Tensor("PART_ID", "bytes", (1,), optional=True)
 CONTEXT = Tensor("CONTEXT", "bytes", (1,))  # as JSON
-ORIGINAL = Tensor("ORIGINAL", "bytes", (1,))  # IMAGE again, for the records; empty if the part is clean
+ORIGINAL = Tensor("ORIGINAL", "bytes", (1,))  # IMAGE again, for the records
 MAX_PART_ID = 256  # bytes
 ADMIT, WATCHDOG = "admit", "watchdog"
 

@@ -1,4 +1,4 @@
-"""Changing a live server's precision or recipes: load, calibrate, warm up, flip one pointer, and drain."""
+"""Changing a live server's precision or recipes: load, calibrate, test, flip one pointer, and drain."""
 
 import shutil
 import threading
@@ -8,19 +8,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import cv2
-import grpc
-import numpy as np
-import tritonclient.grpc
-from tritonclient.utils import InferenceServerException
-
-from flawscope.arrays import Array
-from flawscope.calibration.artifact import Calibration, Metadata
+from flawscope.calibration.artifact import Calibration
 from flawscope.errors import ServerError
-from flawscope.io.images import encode_lossless
 from flawscope.runtimes.target import choose
-from flawscope.serving import contract, preparing, repository
-from flawscope.serving.context import RequestContext
+from flawscope.serving import contract, preparing, repository, self_test
 from flawscope.serving.manifest import Home, Manifest
 from flawscope.serving.supervisor import Ports
 
@@ -33,7 +24,7 @@ class LiveServer:
         self._recipes, self._home, self._backend, self.manifest = recipes, home, backend, manifest
         self._triton = ports.connect()
         self._lock = threading.Lock()
-        self._swapped_at = 0.0
+        self._swapped_at, self.is_live = 0.0, False
 
     def serving(self) -> str:
         return f"Serving {', '.join(self.manifest.calibrations)} on {self.manifest.target}"
@@ -70,6 +61,7 @@ class LiveServer:
         try:
             repository.add_engines(new, self._home, self._backend)
             self._await(set(new.engines.values()))
+            self_test.run(self._triton, new, self_test.representatives(self.manifest))
             self.warm_up(new, set(self.manifest.calibrations.values()))
             when_ready()
         except BaseException:
@@ -79,27 +71,18 @@ class LiveServer:
         self._home.point_at(new)
         self.manifest, self._swapped_at = new, time.time()
 
+    def go_live(self) -> None:
+        """Clients find nothing to call until the engines have passed the self-test."""
+        if not self.is_live:
+            self_test.run(self._triton, self.manifest)
+            repository.add_ensembles(self._home)
+            self._await(set(contract.ENSEMBLES))
+            self.is_live = True
+
     def warm_up(self, manifest: Manifest, warm: Collection[Path] = ()) -> None:
-        """Send each recipe a frame that does not pass, so that every engine compiles before a real one comes."""
         for recipe, folder in manifest.calibrations.items():
-            if folder in warm:
-                continue
-            context = RequestContext(recipe=recipe, manifest=manifest.name, warm_up=True).model_dump_json().encode()
-            image = encode_lossless(_mosaic(Calibration.load(folder).metadata))
-            tensors = {"CONTEXT": np.array([context], object), "IMAGE": np.array([image], object)}
-            for step in contract.ENSEMBLES["inspect"][1:]:
-                given = {each.name: tensors[each.name] for each in contract.STEPS[step].inputs if each.name in tensors}
-                inputs = [
-                    tritonclient.grpc.InferInput(name, x.shape, "BYTES").set_data_from_numpy(x)
-                    for name, x in given.items()
-                ]
-                try:
-                    answer = self._triton.infer(step, inputs)
-                except InferenceServerException as error:
-                    if error.status() == str(grpc.StatusCode.UNAVAILABLE):  # A full queue says nothing against it.
-                        break
-                    raise ServerError(f'Recipe "{recipe}" fails on {manifest.target}: {error.message()}') from None
-                tensors |= {each.name: answer.as_numpy(each.name) for each in contract.STEPS[step].outputs}
+            if folder not in warm:
+                self_test.warm_up(self._triton, manifest, recipe)
 
     def drain(self) -> None:
         """Unload the engines that no request can still need."""
@@ -134,16 +117,3 @@ class LiveServer:
             for each in models
             if each.name in names and each.state == "UNAVAILABLE" and each.reason != "unloaded"
         ]
-
-
-def _mosaic(metadata: Metadata) -> Array:
-    """Like no part, and yet in shades that the recipe's camera gives."""
-    height, width = metadata.camera.typical_hw
-    if tray := metadata.settings.tray:
-        height, width = (tray.box[3], tray.box[2]) if tray.box else (height * tray.rows, width * tray.columns)
-    highlight = min(metadata.conclusions.exposure.highlight, 240) if metadata.conclusions else 240
-    tiles = np.random.default_rng(0).integers(2, size=(height // 8 + 1, width // 8 + 1), dtype=np.uint8)
-    shades, camera = tiles * np.uint8(highlight), metadata.camera
-    if camera.white is not None and (camera.narrow or camera.floats):
-        shades = (camera.black + (camera.white - camera.black) * (shades / 256 + 1 / 512)).astype(np.float32)
-    return cv2.resize(shades, (width, height), interpolation=cv2.INTER_NEAREST)

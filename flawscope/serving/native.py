@@ -36,12 +36,12 @@ def adapt(config: Any, network: Network, target: Target, backend: str) -> dict[s
         given = schema.ModelWarmup.Input(data_type=tensor.data_type, dims=usual[tensor.name][batched:], zero_data=True)
         warm_up.inputs[tensor.name].CopyFrom(given)
     if backend == "onnxruntime":
+        if target.on_gpu:  # as in calibration
+            provider = config.optimization.execution_accelerators.gpu_execution_accelerator.add(name="cuda")
+            provider.parameters["use_tf32"] = "0"
         return {path.name: path for path in graph.parent.glob(f"{GRAPH_FILE}*")}
 
-    config.optimization.cuda.graphs = True
-    captured = config.optimization.cuda.graph_spec.add(batch_size=batched)
-    for name, shape in usual.items():
-        captured.input[name].dim[:] = shape[batched:]
+    # CUDA graphs stay off. With them, Triton has been seen to answer a request with the results of the one before.
     # With no file of the default name, Triton refuses to load the model on a GPU of another kind.
     card = gpu.first_gpu()
     assert card

@@ -2,7 +2,6 @@
 
 import json
 import os
-import subprocess
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -11,14 +10,14 @@ from pathlib import Path
 
 from flawscope.calibration import fit
 from flawscope.calibration.artifact import Calibration
-from flawscope.errors import EngineError, FlawscopeError, ServerError
+from flawscope.errors import FlawscopeError, ServerError
 from flawscope.io import cache
 from flawscope.io.images import printable
 from flawscope.models.networks import Network
 from flawscope.recipes.recipe import Recipe
 from flawscope.runtimes.target import Target
+from flawscope.serving import processes
 from flawscope.serving.manifest import Manifest
-from flawscope.serving.processes import ending_with_parent
 
 Stamps = dict[Path, tuple[int, int, int]]
 
@@ -84,21 +83,12 @@ def _engines_of(folder: Path, target: Target) -> dict[str, str]:
 
 
 def _calibrated(path: Path, target: Target) -> Path:
-    """By a child process, whose memory the server then gets back."""
     folder = fit.place_of(Recipe.load(path), target)
     if cache.renewed(folder):
         return folder
-    command = ending_with_parent(sys.executable, "-P", "-m", __spec__.name, path.absolute(), json.dumps(asdict(target)))
-    child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
-    if child.returncode:
-        raise EngineError(os.fsdecode(child.stdout) or f"Calibrating {path.name} failed. Is memory or disk short?")
-    return Path(os.fsdecode(child.stdout))
+    arguments = (path.absolute(), json.dumps(asdict(target)))
+    return Path(processes.in_child(__spec__.name, *arguments, what=f"Calibrating {path.name}"))
 
 
 if __name__ == "__main__":
-    try:
-        made = fit.calibration_folder(Recipe.load(sys.argv[1]), Target(**json.loads(sys.argv[2])))
-    except (FlawscopeError, OSError) as failure:
-        sys.stdout.buffer.write(os.fsencode(str(failure)))
-        sys.exit(1)
-    sys.stdout.buffer.write(os.fsencode(made))
+    processes.answer(lambda: fit.calibration_folder(Recipe.load(sys.argv[1]), Target(**json.loads(sys.argv[2]))))

@@ -16,16 +16,25 @@ PYTHON = "python"
 _ALWAYS_PYTHON = ("sd_upscaler", "expert")
 
 
-def write(manifest: Manifest, home: Home, backend: str, max_queue: int = defaults.MAX_QUEUE) -> None:
+def write(manifest: Manifest, home: Home, backend: str) -> None:
+    write_steps(manifest, home, backend, defaults.MAX_QUEUE)
+    add_ensembles(home)
+
+
+def write_steps(manifest: Manifest, home: Home, backend: str, max_queue: int) -> None:
+    """All but the ensembles, which are what clients call."""
     add_engines(manifest, home, backend)
     for step in contract.STEPS:
         config = configs.read(configs.models_folder() / step)
         if config.HasField("dynamic_batching"):
             config.dynamic_batching.default_queue_policy.max_queue_size = max_queue
         _add(home, config, script=configs.models_folder() / step)
-    for ensemble in contract.ENSEMBLES:
-        _add(home, configs.read(configs.ensembles_folder() / ensemble))
     home.point_at(manifest)
+
+
+def add_ensembles(home: Home) -> None:
+    for ensemble in reversed(contract.ENSEMBLES):  # Once the default one is ready, all are.
+        _add(home, configs.read(configs.ensembles_folder() / ensemble))
 
 
 def add_engines(manifest: Manifest, home: Home, backend: str) -> None:

@@ -1,6 +1,7 @@
 """`flawscope serve`: Triton with a repository of its own, and all that stands around it."""
 
 import os
+import signal
 import socket
 import tempfile
 import threading
@@ -18,7 +19,7 @@ from flawscope.errors import FlawscopeError, ServerError
 from flawscope.io import cache
 from flawscope.monitoring import records
 from flawscope.runtimes.table import RUNTIMES
-from flawscope.runtimes.target import Target
+from flawscope.runtimes.target import Target, on_first_working
 from flawscope.serving import control, gateway, installation, preparing, repository, supervisor
 from flawscope.serving.live import LiveServer
 from flawscope.serving.manifest import Home
@@ -42,7 +43,7 @@ class Options:
 
 
 def run_server(
-    recipes: Path, target_for: Callable[[str | None], Target], precision: str | None, options: Options, say: Say
+    recipes: Path, runtime: str | None, precision: str | None, int8_images: Path | None, options: Options, say: Say
 ) -> None:
     """Serve until SIGINT or SIGTERM. With no `precision`, it is that of the last swap."""
     _require_usable(options)
@@ -51,13 +52,16 @@ def run_server(
     kept = None if precision else swapped.precision()
     if kept:
         say(f"The precision is {kept}, from the last `flawscope swap`. Give --precision for another.")
-    target = target_for(precision or kept)
     if options.warn_free_gb is not None:
         os.environ[defaults.WARN_FREE_VARIABLE] = str(options.warn_free_gb)
     if options.passed_budget_gb is not None:
         os.environ[defaults.PASSED_BUDGET_VARIABLE] = str(options.passed_budget_gb)
     os.environ[defaults.RECORDS_VARIABLE] = str(options.records)
     os.environ[defaults.IMAGE_BUDGET_VARIABLE] = str(options.image_budget_gb)
+    on_first_working(partial(_serve, recipes, swapped, kept, options, say), runtime, precision or kept, int8_images)
+
+
+def _serve(recipes: Path, swapped: KeptSwap, kept: str | None, options: Options, say: Say, target: Target) -> None:
     seen, manifest = preparing.stamps(recipes), preparing.prepare(recipes, target)
     for name, cause in manifest.broken.items():
         say(f'Not serving "{name}": {cause}')
@@ -67,7 +71,7 @@ def run_server(
     with ExitStack() as held:
         held.callback(lambda: records.Log(options.records, 0).close())  # for the backends that were killed
         home = Home(Path(held.enter_context(tempfile.TemporaryDirectory(prefix="flawscope-"))))
-        repository.write(manifest, home, backend, options.max_queue)
+        repository.write_steps(manifest, home, backend, options.max_queue)
         ports = replace(options.ports, private=home.folder if options.lock else None)
         live, listener = (
             LiveServer(ports, recipes, home, backend, manifest),
@@ -77,7 +81,10 @@ def run_server(
             held.enter_context(gateway.locked_door(options.host, ports, options.lock, 2 * options.max_queue + 16))
         if options.monitor:
             triton = ports.connect()
-            ready = lambda: not home.closing.exists() and supervisor.is_ready(triton)  # noqa: E731
+
+            def ready() -> bool:
+                return live.is_live and not home.closing.exists() and supervisor.is_ready(triton)
+
             held.enter_context(gateway.monitor(*options.monitor, ports, ready))
 
         def swap(precision: str) -> str:
@@ -87,7 +94,16 @@ def run_server(
         chores = [partial(control.answer_swaps, listener, swap), partial(_follow, live, recipes, seen, say)]
         chores.append(partial(_renew, live))
 
+        faults: list[Exception] = []
+
         def announce() -> None:
+            try:
+                live.go_live()
+            except Exception as error:
+                if not home.closing.exists():  # Otherwise it was told to stop meanwhile.
+                    faults.append(error)
+                    signal.raise_signal(signal.SIGTERM)
+                return
             try:
                 live.warm_up(live.manifest)
             except Exception as error:  # The chores must start whatever becomes of it.
@@ -98,6 +114,8 @@ def run_server(
                 _in_background(chores.pop())
 
         supervisor.run_triton(home, ports, partial(_in_background, announce), say)
+        if faults:
+            raise faults[0]
 
 
 def _in_background(work: Callable[[], None]) -> None:

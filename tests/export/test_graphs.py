@@ -15,7 +15,7 @@ from flawscope.models.networks import Signature, Tensor
 from flawscope.models.presets import PRESETS
 from flawscope.runtimes.graphs import graph_card, graph_file
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
-from flawscope.runtimes.target import choose
+from flawscope.runtimes.target import Target, choose
 
 ENCODER = PRESETS["fast"].encoder
 
@@ -58,6 +58,12 @@ def test_every_graph_of_the_default_preset_is_in_a_form_that_tensorrt_documents(
         assert_deployable(network, precision)
 
 
+def test_tensorrts_weights_have_all_8_bits_on_any_host():
+    graph = onnx.load(Target("tensorrt", "int8").graph_file(ENCODER)).graph
+    weights = [numpy_helper.to_array(x) for x in graph.initializer if x.data_type == onnx.TensorProto.INT8]
+    assert min(abs(x.astype(int)).max() for x in weights if x.ndim == 2) >= 127
+
+
 def test_most_of_the_encoders_multiplications_are_in_int8():
     # 8 of 9 blocks have 12 × 384² for each token; each also has 2 × 1025 × 384 in attention.
     linear, attention, embedding = 12 * 384**2, 2 * 1025 * 384, 588 * 384
@@ -80,6 +86,7 @@ def test_with_activations_that_really_round_to_fp16_the_encoder_neither_overflow
     assert 1e-4 < relative_error(values["stages"], expected) < 0.02
 
 
+@pytest.mark.heavy
 def test_int8_is_calibrated_on_the_users_own_images(tmp_path):
     for serial in range(12):
         write(tmp_path / f"{serial}.png", plate(serial))

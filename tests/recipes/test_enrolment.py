@@ -13,6 +13,7 @@ def test_clean_good_images_raise_no_remark(recipe):
     assert recipe.notes == ()
 
 
+@pytest.mark.heavy
 def test_bad_files_are_left_out_and_named(good_folder, recipe, tmp_path):
     folder = shutil.copytree(good_folder, tmp_path / "good")
     (folder / "empty.png").touch()
@@ -27,6 +28,7 @@ def test_bad_files_are_left_out_and_named(good_folder, recipe, tmp_path):
     assert [note.split()[2] for note in enrolled.notes] == ["cut.png", "empty.png", "dark.png"]
 
 
+@pytest.mark.heavy
 def test_one_part_photographed_16_times_does_not_fail_every_later_part():
     rng = np.random.default_rng(0)
     moved = [np.roll(plate(0), rng.integers(-3, 4, 2), (0, 1)) * rng.uniform(0.97, 1.03) for _ in range(16)]
@@ -45,6 +47,7 @@ def test_a_lower_false_reject_rate_raises_the_thresholds(good_folder, inspector)
     assert lenient.inspect(plate(50)).score < 0.9 * inspector.inspect(plate(50)).score
 
 
+@pytest.mark.heavy
 def test_whether_the_part_rotates_is_found_from_the_good_images(inspector):
     square = [np.pad(plate(serial), ((60, 60), (0, 0)), mode="edge") for serial in range(5)]
     turning = Inspector(flawscope.enroll([np.rot90(square[turns], turns) for turns in range(4)], "plate"))
@@ -55,6 +58,7 @@ def test_whether_the_part_rotates_is_found_from_the_good_images(inspector):
     assert turning.inspect(np.rot90(square[4])).verdict == "pass"
 
 
+@pytest.mark.heavy
 def test_whether_the_part_flips_and_how_much_the_light_varies_are_found_too(inspector):
     lit = [cv2.convertScaleAbs(plate(serial), alpha=gain) for serial, gain in enumerate((0.7, 1.3, 0.8, 1.2))]
     varied = Inspector(flawscope.enroll([lit[0], lit[1][:, ::-1], lit[2][:, ::-1], lit[3]], "plate"))
@@ -67,6 +71,7 @@ def test_whether_the_part_flips_and_how_much_the_light_varies_are_found_too(insp
     assert varied.inspect(cv2.convertScaleAbs(plate(9), alpha=0.62)[:, ::-1]).verdict == "pass"
 
 
+@pytest.mark.heavy
 def test_the_order_of_the_files_changes_nothing():
     def posed(serial, angle, **look):
         frame = np.pad(plate(serial, **look), ((120, 120), (60, 60)), constant_values=35)
@@ -77,6 +82,7 @@ def test_the_order_of_the_files_changes_nothing():
     assert first.check_scores == second.check_scores and first.verdict == "reject"
 
 
+@pytest.mark.heavy
 def test_parts_that_differ_only_by_noise_make_the_check_tighter():
     alike = flawscope.enroll([plate(serial, grain=0) for serial in range(6)], "plate")
     faint = cv2.circle(plate(50, grain=0), (240, 180), 8, 160, cv2.FILLED)
@@ -84,6 +90,7 @@ def test_parts_that_differ_only_by_noise_make_the_check_tighter():
     assert alike.notes == () and passing(Inspector(alike), [plate(50, grain=0), *bad]) == [True, False, False, False]
 
 
+@pytest.mark.heavy
 def test_enrolment_says_what_it_concluded_and_the_user_can_override_it(good_folder, inspector, tmp_path):
     told = run("enroll", good_folder, "--name", "plate", "--mm-per-px", 0.1, cwd=tmp_path).stderr
     assert "is fixtured" in told and "--free" in told and "does not rotate" in told and "colour, position" in told

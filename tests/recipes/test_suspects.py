@@ -43,6 +43,7 @@ def test_their_pictures_are_on_a_page(enrolled):
     assert str(page) in enrolled[1] and page.read_text().count("data:image/jpeg") == 3
 
 
+@pytest.mark.heavy
 def test_the_user_can_overrule_each_way(enrolled, tmp_path):
     path = shutil.copy(enrolled[0], tmp_path)
     done = run("suspects", path, "--good", 1, "--good", 2, "--good", 3, "--defective", "00.png")

@@ -76,6 +76,7 @@ def test_each_lesson_is_a_revision_and_can_be_taken_back(taught, recipe, tmp_pat
     assert run("teach", path, "--undo").returncode == 2
 
 
+@pytest.mark.heavy
 def test_the_command_needs_no_mask_and_saves_no_lesson_that_conflicts(recipe_file, tmp_path):
     path = shutil.copy(recipe_file, tmp_path)
     same = [write(tmp_path / name, stamped(60)) for name in ("fine.png", "flawed.png")]

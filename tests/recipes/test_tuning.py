@@ -96,6 +96,7 @@ def test_qualify_counts_bounds_and_pictures_the_mistakes_and_changes_nothing(tun
         assert sign["y"] + sign["height"] < 1016
 
 
+@pytest.mark.heavy
 def test_qualify_leaves_out_what_was_tuned_on_and_takes_other_limits(tuned):
     folder = tuned[0]
     study = flawscope.qualify(folder / "plate.recipe", folder / "trial", max_escapes=0.5, max_false_rejects=0.5)

@@ -137,6 +137,7 @@ def test_an_empty_pocket_is_a_reject_and_a_black_or_small_frame_an_error(trays):
             inspector.inspect(frame)
 
 
+@pytest.mark.heavy
 def test_a_lesson_on_a_tray_is_its_worst_pocket(trays):
     taught = flawscope.teach(trays, defective=tray(plate(50), plate(51), plate(52), plate(53, spot=True)))
     assert [each.name for each in taught.recipe.lessons] == ["Lesson 1 (pocket B2)"]

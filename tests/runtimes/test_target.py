@@ -1,11 +1,16 @@
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 from helpers import plate
 
 from flawscope import EngineError, Inspector
 from flawscope.models.presets import PRESETS
+from flawscope.runtimes import gpu, target
 from flawscope.runtimes.openvino import cpu_has_bf16
-from flawscope.runtimes.target import choose, obstacle
+from flawscope.runtimes.table import RUNTIMES
+from flawscope.runtimes.target import Target, choose, obstacle
 
 ENCODER = PRESETS["fast"].encoder
 HAS_GPU = not obstacle("cuda")
@@ -46,6 +51,7 @@ def test_each_target_differs_from_fp32_by_what_its_precision_implies(runtime, pr
     assert least <= np.linalg.norm(features(runtime, precision) - expected) / np.linalg.norm(expected) < most
 
 
+@pytest.mark.heavy
 def test_a_recipe_works_on_another_runtime_and_the_result_names_it(recipe):
     result = Inspector(recipe, runtime="onnxruntime").inspect(plate(50, spot=True))
     assert (result.verdict, result.runtime, result.precision) == ("reject", "onnxruntime", "fp32")
@@ -61,3 +67,28 @@ def test_a_gpu_runtime_without_a_gpu_is_an_error_and_no_fallback(runtime):
 def test_a_precision_that_the_runtime_lacks_is_an_error():
     with pytest.raises(EngineError, match="Choose one of: fp32, fp16, int8"):
         choose("onnxruntime", "bf16")
+
+
+def test_a_gpu_runtime_that_fails_gives_way_unless_it_was_asked_for(recipe, monkeypatch, capsys):
+    def broken(*_):
+        raise EngineError("cuDNN is missing.")
+
+    monkeypatch.setitem(RUNTIMES, "cuda", replace(RUNTIMES["cuda"], load=broken))
+    monkeypatch.setattr(target, "obstacle", lambda name: "is not installed." if name == "tensorrt" else None)
+    monkeypatch.setattr(target, "_failed", set())
+    with pytest.raises(EngineError, match="cuDNN"):
+        Inspector(recipe, runtime="cuda")
+    assert choose().runtime == "cuda"
+    assert Inspector(recipe).inspect(plate(50)).runtime == "openvino" == choose().runtime
+    assert "cuda fp32 failed, so openvino int8 is used. The cause: cuDNN is missing." in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("capability", "usable"), [("6.1", False), ("7.0", False), ("7.5", True), ("12.0", True)])
+def test_a_gpu_that_cuda_13_has_dropped_is_not_chosen(monkeypatch, capability, usable):
+    monkeypatch.setattr(gpu, "first_gpu", lambda: gpu.Gpu("A GPU", capability, 13000))
+    assert ("compute capability" in (RUNTIMES["cuda"].obstacle() or "")) != usable
+
+
+def test_only_a_cpu_without_vnni_gets_7_bit_weights(monkeypatch):
+    monkeypatch.setattr(cv2, "checkHardwareSupport", lambda _: False)
+    assert [Target(name, "int8").form_of(ENCODER) for name in ("openvino", "tensorrt")] == ["int8w7", "int8+fp16"]

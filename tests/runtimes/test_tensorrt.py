@@ -1,10 +1,14 @@
 """Our calls against Polygraphy's real signatures, with ONNX Runtime behind them. test_target.py has the real thing."""
 
+from importlib import metadata
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
+from polygraphy import util
+from polygraphy.cuda import cuda
+from polygraphy.logger import G_LOGGER
 
 from flawscope import EngineError
 from flawscope.models.presets import PRESETS
@@ -60,3 +64,32 @@ def test_a_batch_past_the_profile_is_run_in_pieces(backend):
     inputs = {name: np.repeat(x, 6, axis=0) for name, x in profiles.example_inputs(HEAD).items()}
     assert engine.run(inputs, ["logits"])[0].shape == (6, 128, 128)
     assert [len(call.args[0]["text"]) for call in backend.TrtRunner.return_value.infer.call_args_list] == [4, 2]
+
+
+def test_an_error_has_the_cause_that_polygraphy_only_logs(backend, capsys):
+    def fail(*_):
+        G_LOGGER.error("In node 7: unsupported operator")
+        G_LOGGER.critical("Could not parse ONNX correctly")
+
+    engine = tensorrt.TensorRtEngine(graph_file(HEAD), HEAD)
+    runner = backend.TrtRunner.return_value
+    backend.EngineBytesFromNetwork.return_value.side_effect = runner.activate.side_effect = runner.infer.side_effect = (
+        fail
+    )
+    works = {
+        "build": lambda: tensorrt.plan_file(HEAD, "fp32", graph_file(HEAD), ["a GPU"]),
+        "load": lambda: tensorrt.TensorRtEngine(graph_file(HEAD), HEAD),
+        "run": lambda: engine.run(profiles.example_inputs(HEAD), ["logits"]),
+    }
+    for what, work in works.items():
+        with pytest.raises(EngineError, match=f"could not {what} adci_head: .*In node 7.*Could not parse"):
+            work()
+    assert not capsys.readouterr().out
+
+
+def test_polygraphy_finds_the_cuda_runtime_of_the_wheels(backend, monkeypatch):
+    if not any(metadata.distributions(name="nvidia-cuda-runtime")):
+        pytest.skip("this torch brought no CUDA wheels")
+    monkeypatch.setenv("LD_LIBRARY_PATH", "")
+    tensorrt.TensorRtEngine(graph_file(HEAD), HEAD)
+    assert any("cu13" in path for path in util.find_in_dirs("libcudart.so*", cuda._find_cuda_lib_dirs()))

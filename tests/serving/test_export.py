@@ -23,6 +23,7 @@ def exported(recipe_file, tmp_path_factory):
     return (out / "first").rename(out / "moved")
 
 
+@pytest.mark.heavy
 def test_the_report_has_each_engines_distance_from_fp32(exported):
     report = json.loads((exported / "export.json").read_bytes())
     rows = {row["engine"]: row for row in report["agreements"]}
@@ -32,6 +33,7 @@ def test_the_report_has_each_engines_distance_from_fp32(exported):
 
 
 @pytest.mark.skipif(not obstacle("cuda"), reason="a GPU's repository needs the native backends")
+@pytest.mark.heavy
 def test_triton_serves_the_repository_as_it_is_with_the_text_networks_too(exported, inspector):
     ports, preset = free_ports(3), inspector.calibration.metadata.preset
     program = f"from flawscope.serving.supervisor import *; run_triton(Home(Path({str(exported)!r})), Ports(*{ports}))"

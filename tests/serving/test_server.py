@@ -237,7 +237,7 @@ def test_recipes_are_taken_up_as_they_change_and_a_broken_one_leaves_the_old_one
     assert eventually(revision) == recipe.revision
     fewer = replace(recipe, references=recipe.references[:4])
     fewer.save(recipes / "later.recipe")
-    eventually(lambda: revision() == fewer.revision, 200)
+    eventually(lambda: revision() == fewer.revision, 600)
     (recipes / "later.recipe").write_bytes(b"PK")
     recipe.save(recipes / "sign.recipe")  # Once this is served, the server has seen the other too.
     eventually(

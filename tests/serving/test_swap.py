@@ -2,16 +2,23 @@
 
 import itertools
 import shutil
+import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from helpers import eventually, plate, port_options, run, serving
+from helpers import BIN, eventually, free_ports, plate, port_options, run, serving
 
 import flawscope
+from flawscope.calibration import fit
+from flawscope.runtimes.target import choose
+from flawscope.serving import known_frames
 from flawscope.serving.swaps import KeptSwap
-from flawscope_client import Client
+from flawscope_client import Client, UnavailableError
 
 PRECISIONS = ("fp32", "fp16", "int8")
 IMAGES = [plate(50), plate(51, spot=True)]
@@ -34,6 +41,7 @@ def swap(server, precision):
     return run("swap", precision, "--grpc-port", server.ports[0])
 
 
+@pytest.mark.heavy
 def test_ten_swaps_under_four_clients_lose_nothing_and_mix_nothing(server, folder):
     inspectors = {each: flawscope.Inspector(folder / "plate.recipe", precision=each) for each in PRECISIONS}
     expected = {(name, i): each.inspect(x).score for name, each in inspectors.items() for i, x in enumerate(IMAGES)}
@@ -79,6 +87,26 @@ def test_a_failed_swap_changes_nothing(server, folder, tmp_path):
         assert told.returncode == 2 and '"plate" would be lost' in told.stderr
         after = client.inspect(IMAGES[1], "plate")
     assert (after.precision, after.score) == (before.precision, before.score)
+
+
+def test_a_server_whose_answers_are_not_the_calibrated_ones_never_goes_live(tmp_path):
+    recipe = flawscope.enroll(map(plate, range(4)), f"plate {time.time_ns()}", networks={"sam": "none"})
+    recipe.save(tmp_path / "plate.recipe")
+    calibration = fit.place_of(recipe, choose())
+    known = known_frames.expected(calibration)
+    assert [known_frames.fault(known[0], i, known) for i in (0, 1)] == [None, "a frame got another frame's map"]
+    higher = replace(known[0], scores={"surface": 1.2 * known[0].scores["surface"]})
+    (known_frames.place_of(calibration) / "0").write_bytes(higher.to_bytes())
+    ports, verdicts = free_ports(3), []
+    command = [BIN / "flawscope", "serve", tmp_path, *port_options(ports)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        while server.poll() is None:
+            with suppress(UnavailableError), Client(f"127.0.0.1:{ports[0]}", timeout=60) as client:
+                verdicts.append(client.is_ready() or client.inspect(IMAGES[0], "plate").verdict)
+            if verdicts:
+                server.terminate()
+            time.sleep(0.2)
+        assert not verdicts and server.returncode == 2 and "fails its self-test" in server.stderr.read()
 
 
 def test_with_no_such_server_it_says_so():
