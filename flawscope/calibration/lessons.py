@@ -68,12 +68,10 @@ class Lessons:
 
 
 def _example(images: Images, index: int, lesson: Lesson, view: int, variation: Variation, scorer: Scorer) -> Example:
-    # By the lesson itself, so that its views stay as they are when other images come or go.
-    seed, place = int(lesson.sha256[:4], 16), None
-    image = images.view(index, view, variation, seed)
+    image, place = images.view(index, view, variation), None
     if lesson.mask:
         mask = tiles.resize_map(read_pages(lesson.mask, lesson.name)[0], images[index].pixels.shape)
-        moved = augmentations.view(mask, view, variation, seed).astype(np.float32)
+        moved = augmentations.view(mask, view, variation, index).astype(np.float32)
         place = tiles.resize_map(moved, image.tiling.grid_hw) > 0
         if not place.any():  # The view has moved the defect out of the frame.
             return _example(images, index, lesson if view else replace(lesson, mask=None), 0, variation, scorer)

@@ -51,10 +51,9 @@ class Images:
         read = partial(self._read, index)
         return Preprocessed.of(self._sizes[index], read, self.camera, self.scorer.preset, self._patch_px)
 
-    def view(self, index: int, number: int, variation: Variation, seed: int | None = None) -> Preprocessed:
-        """The `seed`, by default the index, sets this image's views apart from the others'."""
-        image, seed = self[index], index if seed is None else seed
-        return replace(image, read=lambda: augmentations.view(image.pixels, number, variation, seed))
+    def view(self, index: int, number: int, variation: Variation) -> Preprocessed:
+        image = self[index]
+        return replace(image, read=lambda: augmentations.view(image.pixels, number, variation, index))
 
     def encoded(self, index: int) -> EncodedFrame:
         return self.remembered(int(index), self[index])
