@@ -53,6 +53,7 @@ def test_every_file_that_may_be_an_image_gets_a_line_and_the_rest_are_counted(re
     assert done.returncode == 2 and "Skipped 1 file" in done.stderr and "shift.csv" in done.stderr
 
 
+@pytest.mark.heavy
 def test_a_file_name_that_is_not_utf8_is_enrolled_inspected_and_reported(tmp_path):
     write(tmp_path / "parts" / os.fsdecode(b"gr\xf6\xdfe.png"), plate(0))
     assert run("enroll", "parts", "--name", "plate", cwd=tmp_path).returncode == 0
@@ -93,6 +94,7 @@ def test_doctor_names_the_runtime_and_fails_on_a_cache_that_cannot_be_written(in
     assert done.returncode == 2 and "Set FLAWSCOPE_CACHE" in done.stdout
 
 
+@pytest.mark.heavy
 def test_doctor_tries_the_engines_and_a_server_and_writes_what_it_found(tmp_path):
     done = run("doctor", "--gpu", cwd=tmp_path)
     told = (tmp_path / "flawscope-doctor.txt").read_text("utf-8")

@@ -74,6 +74,7 @@ def test_training_lowers_the_loss_moves_the_prompt_tokens_and_plots(trained):
     assert Image.open(trained / "dcs-loss.png").width > 500
 
 
+@pytest.mark.heavy
 def test_a_killed_run_resumes_to_the_very_same_head(trained, options, tmp_path):
     arguments = ["train", *options, "--examples", "20", "--epochs", "60", "--learning-rate", "0.002", "--out", tmp_path]
     process = subprocess.Popen([BIN / "flawscope", *arguments])

@@ -85,6 +85,7 @@ def save_model(path, graph):
     return path
 
 
+@pytest.mark.heavy
 def test_an_onnx_model_guides_the_zoom_embedded_and_on_triton(good_folder, tmp_path):
     # It marks what is half as bright as the plate. Like anomalib's exports, it gives a score before its map.
     model = save_model(

@@ -5,7 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from helpers import json_lines, plate, run, write
+from helpers import SPOT_XY, json_lines, plate, run, write
 
 import flawscope
 from flawscope.generated import specimen
@@ -81,13 +81,18 @@ def test_a_clean_part_meets_neither_the_head_nor_sam(inspector, spot, expected):
     assert used == {"dinov2_encoder"} | expected
 
 
-def test_sam_brings_the_outline_closer_to_the_drawn_stain(inspector, good_folder, monkeypatch):
+def test_sam_brings_the_outline_closer_to_drawn_stains(inspector, good_folder, monkeypatch):
     monkeypatch.setattr(snapping, "snapped", lambda mask, *_: mask)
     without = flawscope.Inspector(flawscope.enroll(good_folder, "plate", networks={"sam": "none"}))
-    image, truth = plate(50, spot=True), plate(50, spot=True) != plate(50)
-    coarse, trimmed = without.inspect(image), inspector.inspect(image)
-    before, after = ((result.mask & truth).sum() / (result.mask | truth).sum() for result in (coarse, trimmed))
-    assert coarse.score == trimmed.score and after > 1.03 * before
+    gains = []
+    for centre, radius in ((SPOT_XY, 14), ((300, 160), 14), ((300, 160), 22), ((300, 160), 30), ((300, 160), 45)):
+        image, truth = plate(50), cv2.circle(np.zeros((360, 480), np.uint8), centre, radius, 1, cv2.FILLED) > 0
+        image[truth] //= 2
+        coarse, trimmed = without.inspect(image), inspector.inspect(image)
+        before, after = ((result.mask & truth).sum() / (result.mask | truth).sum() for result in (coarse, trimmed))
+        assert coarse.score == trimmed.score
+        gains.append(after - before)
+    assert np.mean(gains) > 0.15
 
 
 @pytest.mark.heavy

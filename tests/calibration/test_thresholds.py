@@ -32,7 +32,8 @@ def test_with_few_parts_the_threshold_moves_into_the_gap_but_never_under_a_good_
 
 def test_identical_parts_leave_room_for_what_happens_on_a_line_but_not_for_one_fluke():
     good, probed = [0.1] * 16, [0.1] * 4
-    assert 0.2 < level(good, probed=probed, disturbed=[0.1, 0.2, 0.2, 0.9]) < 0.3
+    # The usual score, and 1.6 times the second highest rise.
+    assert level(good, probed=probed, disturbed=[0.1, 0.2, 0.2, 0.9]) == pytest.approx(0.1 + 1.6 * 0.1)
 
 
 def test_a_few_unlike_parts_do_not_switch_a_gross_check_off():

@@ -54,6 +54,7 @@ def test_the_user_can_overrule_each_way(enrolled, tmp_path):
     assert "names no single image" in run("suspects", path, "--good", 1).stderr
 
 
+@pytest.mark.heavy
 def test_among_a_few_images_a_plain_defect_is_found_too():
     with pytest.warns(flawscope.EnrolmentWarning, match="Image 7 looks unlike"):
         recipe = flawscope.enroll([*map(plate, range(6)), plate(6, spot=True)], "plate")

@@ -211,6 +211,7 @@ def test_each_answer_has_a_record_and_its_image(client, server):
     assert [Path(line["image"]).read_bytes() for line in (good, bad, dark)] == [*sent.values()]
 
 
+@pytest.mark.heavy
 def test_metrics_count_verdicts_and_show_when_scores_drift(client, server):
     def counts():
         verdicts = [metric(server, "inspections_total", recipe="plate", verdict=each) for each in ("pass", "error")]
