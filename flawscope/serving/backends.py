@@ -24,6 +24,7 @@ from flawscope.result import failure
 from flawscope.runtimes.engine import Engines, in_batches
 from flawscope.runtimes.target import Target
 from flawscope.runtimes.triton import TritonEngine
+from flawscope.serving import known_frames
 from flawscope.serving.context import RequestContext
 from flawscope.serving.manifest import Home, Manifest
 
@@ -104,7 +105,7 @@ class StepBackend(ServingBackend):
         context.require_time_left(2 * self._last_seconds if "IMAGE" in inputs else 0)
         manifest = self.manifest(context.manifest)
         calibration = _calibration(self.home.folder / manifest.calibrations[context.recipe])
-        calibration = calibration.for_parts() if context.warm_up else calibration
+        calibration = known_frames.accepting(calibration) if context.warm_up else calibration
         image = next((inputs[name].item() for name in ("IMAGE", "ORIGINAL") if name in inputs), b"")
         try:
             outputs = self.step(inputs, calibration, partial(_engine, manifest, context))

@@ -15,7 +15,7 @@ class RequestContext(BaseModel):
     admitted: float = Field(default_factory=time.monotonic)  # All processes share that clock.
     deadline: float | None = None
     seconds: dict[str, float] = {}  # by step
-    warm_up: bool = False  # the server's own frame, of a single part, which is neither logged nor counted
+    warm_up: bool = False  # the server's own frame, which is neither logged nor counted
 
     def require_time_left(self, needed: float = 0) -> None:
         """In a full queue every request reaches its turn just too late to finish, unless those are dropped.

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache as memoised
 from functools import partial
 from pathlib import Path
@@ -16,21 +17,29 @@ from flawscope.inference import pipeline
 from flawscope.inference.states import Finding
 from flawscope.io import cache
 from flawscope.serving import processes
+from flawscope.stages import exposure
 
-_SQUARE = 8  # px
+_SQUARE, _LIGHT = 8, 240  # px; a shade
 _TOLERANCE = 0.1  # of a score. The cache may have been filled on another machine of the same kind.
 
 
 def frames(metadata: Metadata) -> list[Array]:
-    """Like no part, so that every engine runs, and yet in shades that the camera gives. Each has another half even."""
-    (height, width), camera = metadata.camera.typical_hw, metadata.camera
-    highlight = min(metadata.conclusions.exposure.highlight, 240) if metadata.conclusions else 240
+    """Like no part, so that every engine runs. Each has another half even."""
+    height, width = metadata.camera.typical_hw
     size = (2, height // _SQUARE + 1, width // _SQUARE + 1)
-    shades = np.random.default_rng(0).integers(2, size=size, dtype=np.uint8) * np.uint8(highlight)
-    shades[0, : size[1] // 2] = shades[1, :, : size[2] // 2] = highlight // 2
-    if camera.white is not None and (camera.narrow or camera.floats):
-        shades = (camera.black + (camera.white - camera.black) * (shades / 256 + 1 / 512)).astype(np.float32)
+    shades = np.random.default_rng(0).integers(2, size=size, dtype=np.uint8) * np.uint8(_LIGHT)
+    shades[0, : size[1] // 2] = shades[1, :, : size[2] // 2] = _LIGHT // 2
     return [cv2.resize(each, (width, height), interpolation=cv2.INTER_NEAREST) for each in shades]
+
+
+def accepting(calibration: Calibration) -> Calibration:
+    """One that takes those frames, though they show no tray and no camera would give them."""
+    metadata = calibration.for_parts().metadata
+    changes = {
+        "camera": replace(metadata.camera, narrow=False),
+        "conclusions": metadata.conclusions and replace(metadata.conclusions, exposure=exposure.UNLIMITED),
+    }
+    return replace(calibration, metadata=metadata.model_copy(update=changes))
 
 
 def place_of(calibration: Path) -> Path:
@@ -57,7 +66,7 @@ def fault(answer: Finding, number: int, known: Sequence[Finding]) -> str | None:
 
 
 def _write(source: Path, folder: Path) -> str:
-    calibration = Calibration.load(source).for_parts()
+    calibration = accepting(Calibration.load(source))
     engines = memoised(calibration.metadata.target.engine)
     for number, frame in enumerate(frames(calibration.metadata)):
         (found,) = pipeline.scored([frame], "A known frame", calibration, engines)

@@ -34,6 +34,9 @@ class Exposure:
         return cls(shadow, highlight, float(1 - below[_CLIPPED - 1]), detail)
 
 
+UNLIMITED = Exposure(shadow=255, highlight=0, clipped=1, detail=0)
+
+
 def limits_of(good: Sequence[Exposure]) -> Exposure:
     """The worst of the good images, each way."""
     shadows, highlights, clipped, details = zip(*map(astuple, good), strict=True)

@@ -15,6 +15,7 @@ from helpers import BIN, eventually, free_ports, plate, port_options, run, servi
 
 import flawscope
 from flawscope.calibration import fit
+from flawscope.inference import pipeline
 from flawscope.runtimes.target import choose
 from flawscope.serving import known_frames
 from flawscope.serving.swaps import KeptSwap
@@ -107,6 +108,21 @@ def test_a_server_whose_answers_are_not_the_calibrated_ones_never_goes_live(tmp_
                 server.terminate()
             time.sleep(0.2)
         assert not verdicts and server.returncode == 2 and "fails its self-test" in server.stderr.read()
+
+
+def test_no_camera_and_no_limit_of_exposure_refuses_the_known_frames(inspector):
+    metadata = inspector.calibration.metadata
+    changes = {
+        "camera": replace(metadata.camera, black=20, white=40, narrow=True, floats=True),
+        "conclusions": replace(metadata.conclusions, exposure=replace(metadata.conclusions.exposure, detail=99)),
+        "thresholds": replace(metadata.thresholds, review=10**6),  # A frame that fails is never called blurred.
+    }
+    strict = replace(inspector.calibration, metadata=metadata.model_copy(update=changes))
+    frame = known_frames.frames(strict.metadata)[0]
+    with pytest.raises(flawscope.ImageError):
+        pipeline.scored([frame], "it", strict, inspector.engines)
+    (found,) = pipeline.scored([frame], "it", known_frames.accepting(strict), inspector.engines)
+    assert found.scores["surface"] > 1
 
 
 def test_with_no_such_server_it_says_so():
