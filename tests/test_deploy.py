@@ -101,6 +101,7 @@ def test_behind_the_lock_no_other_port_inspects_and_no_command_line_holds_the_to
 
 
 @pytest.mark.skipif(not NGINX, reason="nginx is not installed")
+@pytest.mark.heavy
 def test_two_replicas_share_the_load_and_one_may_stop(first, recipe_file, secrets, inspector, tmp_path):
     def answered(server):
         return int(re.search(r'flawscope_inspections_total.*"pass".* (\d+)', fetch(server.monitor, "/metrics")[1])[1])

@@ -78,6 +78,7 @@ def test_the_page_shows_the_trade_off_and_where_each_lesson_learned(tuned):
     assert np.median(np.linalg.norm(gaps, axis=1)) < 14
 
 
+@pytest.mark.heavy
 def test_qualify_counts_bounds_and_pictures_the_mistakes_and_changes_nothing(tuned, recipe_file, inspector, tmp_path):
     folder, before = shutil.copytree(tuned[0] / "other", tmp_path / "parts"), recipe_file.read_bytes()
     shutil.copy(folder / "good/200.png", folder / "good/again.png")
