@@ -1,18 +1,38 @@
 """The embedded runner: the pipeline in this process."""
 
 import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
+from typing import TypeVar
 
 from flawscope.arrays import Array
 from flawscope.calibration import fit
 from flawscope.calibration.artifact import Calibration
+from flawscope.errors import ImageError
 from flawscope.inference import pipeline
 from flawscope.inference.experts import CALLABLE, CallableEngine, Expert
-from flawscope.io.images import Image, name_of, read_pages
+from flawscope.io.images import Image, find_images, name_of, read_pages
 from flawscope.models.presets import Zoom
 from flawscope.recipes.recipe import Recipe
 from flawscope.result import Result
 from flawscope.runtimes.target import Target, on_first_working
+
+_AT_ONCE = 2  # images. The engines take one at a time, and meanwhile the other is decoded or scored.
+
+T, R = TypeVar("T"), TypeVar("R")
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """In order. No item is taken before there is a thread for it, so a long list needs no more memory."""
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        begun = deque[Future[R]]()
+        for item in items:
+            begun.append(pool.submit(work, item))
+            if len(begun) == _AT_ONCE:
+                yield begun.popleft().result()
+        yield from (each.result() for each in begun)
 
 
 class Inspector:
@@ -50,6 +70,21 @@ class Inspector:
         """`image` is a path, encoded bytes, or an RGB or grey array. Raises ImageError if it cannot be inspected."""
         name = name_of(image)
         return self.inspect_pages(read_pages(image, name), name)
+
+    def inspect_many(
+        self, images: Iterable[Image] | str | os.PathLike[str]
+    ) -> Iterator[tuple[Image, Result | ImageError]]:
+        """Each image of a folder or a list, in order, with its result or why it has none. It is faster than a loop."""
+
+        def outcome(image: Image) -> tuple[Image, Result | ImageError]:
+            try:
+                return image, self.inspect(image)
+            except ImageError as error:
+                return image, error
+
+        if isinstance(images, str | os.PathLike) and not (images := find_images([folder := images])):
+            raise ImageError(f"{folder} holds no image files. Name images, or a folder of them.")
+        return side_by_side(outcome, images)
 
     def inspect_pages(self, pages: list[Array], name: str) -> Result:
         return pipeline.inspect(pages, name, self.calibration, self.engines)
