@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 import threadpoolctl
-from helpers import plate, write
+from helpers import plate, stud, write
 from hypothesis import settings
 
 import flawscope
@@ -50,6 +50,11 @@ def recipe_file(recipe, tmp_path_factory):
     path = tmp_path_factory.mktemp("recipe") / "plate.recipe"
     recipe.save(path)
     return path
+
+
+@pytest.fixture(scope="session")
+def stud_recipe():
+    return flawscope.enroll(map(stud, range(6)), "stud", networks={"sam": "none"}, rotates=False, flips=False)
 
 
 @pytest.fixture(scope="session")

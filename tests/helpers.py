@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -43,6 +44,25 @@ def dimpled(serial, at_xy=(240, 180), depth=8):
     image, ring = plate(serial), cv2.circle(np.zeros((360, 480), np.uint8), at_xy, 5, 1, 2) > 0
     image[ring] -= depth
     return image, cv2.circle(np.zeros_like(image), at_xy, 7, 1, cv2.FILLED) > 0
+
+
+def stud(serial, *, bad=False):
+    """A small part on a plain ground, which is quick to inspect. A bad one has a black gash."""
+    rng = np.random.default_rng(serial)
+    image = cv2.circle(np.full((160, 160), 40, np.uint8), (80 + serial % 3, 80), 26, 190, cv2.FILLED, cv2.LINE_AA)
+    image = np.where(image > 100, image + cv2.GaussianBlur(rng.normal(0, 25, image.shape), (0, 0), 1.5), image)
+    return cv2.line(image.astype(np.uint8), (66, 70), (94, 90), 0, 5) if bad else image.astype(np.uint8)
+
+
+def peer(name):
+    """Another maker's program. Without it the test is skipped."""
+    places = [os.environ["PATH"], "/usr/sbin", str(BIN.parent / "peers" / "bin")]
+    return shutil.which(name, path=os.pathsep.join(places)) or pytest.skip(f"{name} is not installed")
+
+
+def npm_package(name):
+    path = Path(__file__).parent / "peers" / "node_modules" / name
+    return path if path.exists() else pytest.skip(f"npm's {name} is not installed")
 
 
 def moved(image, angle=0, shift_xy=(0, 0)):

@@ -41,7 +41,8 @@ def among(names, packages):
         ),
         ("flawscope/serving/*.py", (*TORCH, "flawscope.cli")),
         ("model_repository/*/1/model.py", (*TORCH, "flawscope.cli")),
-        ("client/flawscope_client/*.py", ("flawscope", "torch")),
+        ("client/flawscope_*/**/*.py", ("flawscope", "torch")),
+        ("client/flawscope_station/handshake.py", ("pymodbus", "asyncua", "asyncio", "time", "socket")),
     ],
 )
 def test_a_package_does_not_import_what_lies_above_it(pattern, forbidden):

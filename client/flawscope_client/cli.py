@@ -15,7 +15,7 @@ from flawscope_client.common.listing import list_given
 from flawscope_client.common.tokens import read_token
 from flawscope_client.common.wording import failed_zones, shown_score
 from flawscope_client.errors import ClientError
-from flawscope_client.result import Result
+from flawscope_client.result import Result, failure
 
 _STATUS = {"pass": 0, "review": 1, "reject": 1, "error": 2}
 
@@ -72,27 +72,13 @@ def _outcomes(client: Client, args: argparse.Namespace) -> Iterator[tuple[str, R
             yield name, error
 
 
-def _line(outcome: Result | ClientError, recipe: str) -> dict[str, Any]:
-    if isinstance(outcome, Result):
-        return outcome.summary()
-    return {
-        "verdict": "error",
-        "score": None,
-        "reasons": [],
-        "defects": [],
-        "zones": [],
-        "error": str(outcome),
-        "recipe": recipe,
-    }
-
-
-def _for_people(line: dict[str, Any]) -> str:
+def for_people(line: dict[str, Any], name: str) -> str:
     details = line.get("error") or (
         f"score {shown_score(line['score'], line['review_threshold'])}, defects: {len(line['defects'])}"
     )
     details += f", failed: {', '.join(line['reasons'])}" if line.get("reasons") else ""
     details += failed_zones(line)
-    text = f"{line['verdict']:<7} {line['image']}  {details}"
+    text = f"{line['verdict']:<7} {name}  {details}"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -102,9 +88,10 @@ def main() -> None:
         token = args.token_file and read_token(args.token_file)
         with Client(args.address, args.timeout, token=token, ca_file=args.ca_file) as client:
             for name, outcome in _outcomes(client, args):
-                line = {"image": name, **_line(outcome, args.recipe)}
+                told = outcome.summary() if isinstance(outcome, Result) else failure(outcome, args.recipe)
+                line = {"image": name, **told}
                 status = max(status, _STATUS[line["verdict"]])
-                print(json.dumps(line) if args.json else _for_people(line), flush=True)
+                print(json.dumps(line) if args.json else for_people(line, name), flush=True)
     except KeyboardInterrupt:
         status = 2 if args.images else status  # Files were left, and must not look as if they had passed.
     except (ClientError, OSError, ValueError) as error:

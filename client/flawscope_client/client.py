@@ -1,12 +1,13 @@
 """The blocking client and the asyncio one."""
 
 import asyncio
+import json
 import math
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import tritonclient.grpc
 import tritonclient.grpc.aio
@@ -16,6 +17,8 @@ from flawscope_client.result import Result
 
 TIMEOUT = 30.0
 ENSEMBLE = "inspect"  # serves recipes of every preset
+
+Master = Literal["good", "bad"]  # a known part, which is recorded but counts in no yield
 
 
 class _Connection:
@@ -70,10 +73,16 @@ class Client(_Connection):
     _transport = tritonclient.grpc
 
     def inspect(
-        self, image: wire.Image, recipe: str, *, timeout: float | None = None, part_id: str | None = None
+        self,
+        image: wire.Image,
+        recipe: str,
+        *,
+        timeout: float | None = None,
+        part_id: str | None = None,
+        master: Master | None = None,
     ) -> Result:
         """`image` is a path, encoded bytes, or an RGB or grey array. Raises a ClientError if there is no verdict."""
-        seconds, inputs = self._seconds(timeout), wire.request(image, recipe, part_id)
+        seconds, inputs = self._seconds(timeout), wire.request(image, recipe, part_id, master)
         for address, options in self._turns(seconds):
             try:
                 with wire.typed_errors(address, options["client_timeout"]):
@@ -107,10 +116,16 @@ class AsyncClient(_Connection):
     _transport = tritonclient.grpc.aio
 
     async def inspect(
-        self, image: wire.Image, recipe: str, *, timeout: float | None = None, part_id: str | None = None
+        self,
+        image: wire.Image,
+        recipe: str,
+        *,
+        timeout: float | None = None,
+        part_id: str | None = None,
+        master: Master | None = None,
     ) -> Result:
         seconds = self._seconds(timeout)
-        inputs = await asyncio.to_thread(wire.request, image, recipe, part_id)  # It may read a file.
+        inputs = await asyncio.to_thread(wire.request, image, recipe, part_id, master)  # It may read a file.
         for address, options in self._turns(seconds):
             try:
                 with wire.typed_errors(address, options["client_timeout"]):
@@ -125,6 +140,13 @@ class AsyncClient(_Connection):
                 if await server.is_model_ready(self.ensemble, **self._readiness()):
                     return True
         return False
+
+    async def tell_station(self, status: Mapping[str, Any]) -> None:
+        """For the metrics and the console of each server that answers."""
+        inputs = wire.tensors({"STATION": json.dumps(status).encode()})
+        for address, server in self._servers.items():
+            with suppress(errors.ClientError), wire.typed_errors(address, self.timeout):
+                await server.infer("watchdog", inputs, **self._readiness())
 
     async def close(self) -> None:
         for server in self._servers.values():

@@ -64,6 +64,12 @@ class Result(Page):
         return dict(self.report)
 
 
+def failure(error: object, recipe: str | None) -> dict[str, Any]:
+    """What stands in a summary's place for a part that got no verdict."""
+    nothing: dict[str, Any] = {"reasons": [], "defects": [], "zones": []}
+    return {"verdict": "error", "score": None, **nothing, "error": str(error), "recipe": recipe}
+
+
 def from_report(report: dict[str, Any], mask: NDArray[np.bool_], anomaly_map: NDArray[np.float32]) -> Result:
     whole = mask if mask.size else np.zeros((report["height"], report["width"]), bool)
     return _build(Result, report | {"mask": whole, "anomaly_map": anomaly_map, "report": report})

@@ -33,11 +33,17 @@ CHANNEL_OPTIONS = [
 ]
 
 
-def request(image: Image, recipe: str, part_id: str | None) -> list[InferInput]:
+def request(image: Image, recipe: str, part_id: str | None, master: str | None = None) -> list[InferInput]:
     values = {"RECIPE": recipe.encode(errors="replace"), "IMAGE": _encoded(image)}
     require_size(len(values["IMAGE"]))
     if part_id is not None:
         values["PART_ID"] = str(part_id).encode(errors="backslashreplace")
+    if master is not None:
+        values["MASTER"] = master.encode(errors="replace")
+    return tensors(values)
+
+
+def tensors(values: dict[str, bytes]) -> list[InferInput]:
     return [
         InferInput(name, [1], "BYTES").set_data_from_numpy(np.array([x], dtype=object)) for name, x in values.items()
     ]

@@ -9,6 +9,7 @@ import typer
 
 from flawscope.cli import options
 from flawscope.cli.console import VERDICT_STYLES, say, verdict_row
+from flawscope.common.wording import counted
 
 
 def history(
@@ -47,13 +48,13 @@ def history(
     def lines() -> Iterator[dict[str, Any]]:
         wanted = records.Filter(recipe, part_id, verdict or (), since, until, reason)
         for line in records.read(folder or records.usual_folder(), wanted):
-            verdicts[line["verdict"]] += 1
+            verdicts["master" if line["master"] else line["verdict"]] += 1
             png, line["mask"] = line["mask"], None
             if masks and png:
                 line["mask"] = str(path := masks / records.image_name(line["id"], ".png"))
                 with replacing(path) as partial:
                     partial.write_bytes(png)
-            if charts:
+            if charts and not line["master"]:
                 charts.add(line)
             yield line
 
@@ -65,10 +66,13 @@ def history(
             if as_json:
                 print(json.dumps(line))
             elif not chart:
-                verdict_row(f"{line['time'][:19]}  {line['recipe']}  {line['part_id'] or '-'}", line)
+                part = (line["part_id"] or "-") + (f" ({line['master']} master)" if line["master"] else "")
+                verdict_row(f"{line['time'][:19]}  {line['recipe']}  {part}", line)
+    masters = verdicts.pop("master", 0)
     if chart and charts and verdicts:
         with replacing(chart) as partial:
             charts.save(partial)
     counts = ", ".join(f"{verdicts[name]} {name}" for name in VERDICT_STYLES if verdicts[name])
     share = f" Yield {verdicts['pass'] / verdicts.total():.1%}." if verdicts and not verdict else ""
-    say(f"{counts}.{share}" if verdicts else "No record matches.")
+    apart = f" {counted(masters, 'master check')}, in no yield." if masters else ""
+    say((f"{counts}.{share}" * bool(verdicts) + apart).strip() or "No record matches.")

@@ -42,17 +42,19 @@ def note(
     if context.warm_up:
         return
     recipe, verdict = context.recipe, "error"
+    marked = {"master": context.master} if context.master else {}
     png = encode_mask(mask) if mask is not None and mask.size else b""
     try:
-        lost = _log().add(recipe, context.part_id, report, image, suffix_of(image) if image else "", png)
+        lost = _log().add(recipe, context.part_id, {**report, **marked}, image, suffix_of(image) if image else "", png)
         verdict = report["verdict"]
     finally:
-        metric("inspections_total", recipe=recipe, verdict=verdict).increment(1)
+        counter = "master_checks_total" if marked else "inspections_total"
+        metric(counter, recipe=recipe, verdict=verdict, **marked).increment(1)
     lost_images = metric("images_lost_total", recipe=recipe)  # It starts at 0, so that an alert sees its first rise.
     if lost:
         lost_images.increment(1)
         _warn(f"The image of part {context.part_id!r} of recipe {recipe!r} is not kept: {lost}")
-    if verdict == "error":
+    if verdict == "error" or marked:
         return
     metric("score", recipe=recipe).observe(report["score"])
     for step, seconds in context.seconds.items():

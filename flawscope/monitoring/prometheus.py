@@ -9,6 +9,7 @@ from flawscope.monitoring.drift import WINDOW
 
 _FAMILIES = {  # kind, meaning, buckets
     "inspections_total": ("COUNTER", "Inspections, by verdict", None),
+    "master_checks_total": ("COUNTER", "Inspections of master parts, by verdict", None),
     "reasons_total": ("COUNTER", "Parts that failed a check, by that check", None),
     "score": (
         "HISTOGRAM",
@@ -21,6 +22,8 @@ _FAMILIES = {  # kind, meaning, buckets
     "images_lost_total": ("COUNTER", "Parts that did not pass, and whose image could not be kept", None),
     "disk_free_bytes": ("GAUGE", "Free space on the disk of the records, and on that of the cache", None),
     "disk_low": ("GAUGE", "1 while that space is running out", None),
+    "station_seen_seconds": ("GAUGE", "When a station last told its status, in Unix time", None),
+    "station_alarm": ("GAUGE", "1 while a station has that alarm", None),
 }
 
 

@@ -248,7 +248,7 @@ def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
             query = f"SELECT * FROM inspections WHERE {' AND '.join(given) or 1} ORDER BY time"
             for row in database.execute(query, list(given.values())):
                 image = image_file(folder, row["image"])
-                report = {"version": None, "reasons": [], "zones": []} | json.loads(row["report"])  # 0.1.0 wrote none.
+                report = {"version": None, "reasons": [], "zones": [], "master": None} | json.loads(row["report"])
                 report["defects"] = [{"check": "surface", "zone": None} | each for each in report["defects"]]
                 yield report | {
                     "time": datetime.fromtimestamp(row["time"]).astimezone().isoformat(timespec="milliseconds"),

@@ -1,4 +1,4 @@
-"""Warnings that come before a fault: scores that drift, and disks that fill. It can be imported only in Triton."""
+"""Warnings that come before a fault: drift, full disks, and stations' alarms. It can be imported only in Triton."""
 
 import math
 import os
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from flawscope import defaults
+from flawscope.common.wording import STATION_ALARMS
 from flawscope.io import cache, disks
 from flawscope.monitoring import records
 from flawscope.monitoring.drift import Drift
@@ -20,6 +21,16 @@ _REMEDIES = {
     "cache": "Once it is full, no recipe can be changed. Remove unused entries with `flawscope prune`.",
 }
 _drifts: dict[str, tuple[str, Drift]] = {}  # by recipe, with its revision
+_MOST_STATIONS = 256  # Each has its own metrics for good.
+_stations: set[str] = set()
+
+
+def follow_station(station: str, alarms: Sequence[str], **_: object) -> None:
+    if (name := station[:64]) in _stations or len(_stations) < _MOST_STATIONS:
+        _stations.add(name)
+        metric("station_seen_seconds", station=name).set(time.time())
+        for alarm in STATION_ALARMS:
+            metric("station_alarm", station=name, alarm=alarm).set(alarm in alarms)
 
 
 def follow_drift(recipe: str, revision: str, good_scores: Sequence[float], score: float) -> float:

@@ -8,7 +8,18 @@ from typing import Any
 _FOUND = ("verdict", "score", "defects", "area_px", "area_mm2", "longest_px", "longest_mm", "kind", "page", "error")
 _MADE_BY = ("thresholds_from", "recipe", "revision", "runtime", "precision")
 REPORT_COLUMNS = ("image", *_FOUND, "overlay", "mask", *_MADE_BY, "reasons", "zones")
-HISTORY_COLUMNS = ("time", "part_id", *_FOUND, "image", *_MADE_BY, "version", "image_lost", "reasons", "zones")
+HISTORY_COLUMNS = (
+    "time",
+    "part_id",
+    *_FOUND,
+    "image",
+    *_MADE_BY,
+    "version",
+    "image_lost",
+    "reasons",
+    "zones",
+    "master",
+)
 
 
 def write_csv(path: Path, lines: Iterable[dict[str, Any]], columns: Sequence[str] = REPORT_COLUMNS) -> None:

@@ -12,6 +12,7 @@ class RequestContext(BaseModel):
     recipe: str
     manifest: str  # Every step keeps to it, so a swap or a new recipe never falls inside a request.
     part_id: str | None = None
+    master: str | None = None  # a known "good" or "bad" part, which is in no yield
     admitted: float = Field(default_factory=time.monotonic)  # All processes share that clock.
     deadline: float | None = None
     seconds: dict[str, float] = {}  # by step

@@ -7,6 +7,15 @@ from typing import Any
 # In the error of an image whose writer may not have finished. A watched folder waits on these alone.
 EMPTY, TRUNCATED = "is empty (0 bytes)", "truncated"
 REVIEW = 0.8  # The usual review threshold. Any other is this share of its reject threshold too.
+STATION_ALARMS = {
+    "server": "The server is not ready.",
+    "camera": "The camera is lost.",
+    "plc": "The PLC's heartbeat has stopped.",
+    "broker": "The MQTT broker is away.",
+    "missed": "A trigger was missed.",
+    "good_master": "The good master part did not pass.",
+    "locked": "The bad master part passed, so the station is offline until someone unlocks it.",
+}
 
 
 def counted(number: int, noun: str) -> str:

@@ -24,10 +24,14 @@ class TritonPythonModel(ServingBackend):
         part_id = inputs["PART_ID"].item() if "PART_ID" in inputs else b""
         if len(part_id) > MAX_PART_ID:
             raise ImageError(f"The part id has {len(part_id):,} bytes. Give at most {MAX_PART_ID}.")
+        master = inputs["MASTER"].item().decode(errors="replace") if "MASTER" in inputs else None
+        if master not in (None, "good", "bad"):
+            raise ImageError(f"The master is {master!r:.60}. Give 'good' or 'bad'.")
         context = RequestContext(
             recipe=name,
             manifest=current,
             part_id=part_id.decode(errors="backslashreplace") or None,
+            master=master,
             deadline=time.monotonic() + request.timeout() / 1e6 if request.timeout() else None,
         )
         return {"CONTEXT": strings(context.model_dump_json().encode())}

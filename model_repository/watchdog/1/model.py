@@ -17,9 +17,14 @@ class TritonPythonModel:
         self._disks.start()
 
     def execute(self, requests: list[Any]) -> list[Any]:
-        scored = (json.loads(triton.get_input_tensor_by_name(each, "SCORED").as_numpy().item()) for each in requests)
-        ratios = (np.array([watchdog.follow_drift(**each)], np.float32) for each in scored)
-        return [triton.InferenceResponse([triton.Tensor("DRIFT", ratio)]) for ratio in ratios]
+        return [self._respond(each) for each in requests]
+
+    def _respond(self, request: Any) -> Any:
+        told = {tensor.name(): json.loads(tensor.as_numpy().item()) for tensor in request.inputs()}
+        if "STATION" in told:
+            watchdog.follow_station(**told["STATION"])
+        ratio = watchdog.follow_drift(**told["SCORED"]) if "SCORED" in told else 1
+        return triton.InferenceResponse([triton.Tensor("DRIFT", np.array([ratio], np.float32))])
 
     def finalize(self) -> None:
         self._stop.set()
