@@ -7,10 +7,13 @@ QUICK := tests/stages tests/checks tests/calibration tests/station/test_handshak
 	$(addprefix tests/recipes/test_,descriptions.py recipe.py store.py) \
 	$(addprefix tests/test_,common.py images.py imports.py inspector.py tiff.py)
 
-.PHONY: demo test check lint all-tests
+.PHONY: demo cell test check lint all-tests
 
 demo: .venv/installed
 	$(BIN)/flawscope demo demo
+
+cell: .venv/installed
+	$(BIN)/flawscope cell cell
 
 test: .venv/installed
 	$(MAKE) --jobs 2 lint all-tests

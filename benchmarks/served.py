@@ -1,15 +1,16 @@
 """A real `flawscope serve` on loopback, for the benchmarks that need one."""
 
-import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+
+from flawscope.serving.processes import free_ports
 
 COMMAND = Path(sys.executable).with_name("flawscope")
 
@@ -29,19 +30,20 @@ class Server:
 
 
 @contextmanager
-def serving(recipes: Path) -> Iterator[Server]:
-    with ExitStack() as held:
-        ports = [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(3)]
+def serving(recipes: Path, *options: str, records: Path | None = None, ports: Sequence[int] = ()) -> Iterator[Server]:
+    ports = ports or free_ports(3)
     named = [f"--{name}-port={port}" for name, port in zip(("grpc", "http", "metrics"), ports, strict=True)]
-    with tempfile.TemporaryDirectory() as records, tempfile.TemporaryFile("w+") as log:
-        process = psutil.Popen([COMMAND, "serve", recipes, *named, "--records", records], stderr=log)
+    with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
+        records = records or Path(scratch)
+        command = [COMMAND, "serve", recipes, *named, "--records", records, *options]
+        process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=log)
         try:
             while "Serving" not in Path(f"/proc/self/fd/{log.fileno()}").read_text():
                 try:
                     sys.exit(f"The server stopped with status {process.wait(0.2)}.")
                 except (psutil.TimeoutExpired, subprocess.TimeoutExpired):
                     continue
-            yield Server(f"127.0.0.1:{ports[0]}", process, Path(records))
+            yield Server(f"127.0.0.1:{ports[0]}", process, records)
         finally:
             if process.poll() is None:
                 process.terminate()

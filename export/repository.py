@@ -14,6 +14,7 @@ from flawscope.models import presets
 from flawscope.models.networks import Network
 from flawscope.recipes import enrolment
 from flawscope.recipes.recipe import Recipe
+from flawscope.recipes.store import recipe_files
 from flawscope.runtimes.graphs import graph_card
 from flawscope.runtimes.table import RUNTIMES
 from flawscope.runtimes.target import Target
@@ -56,7 +57,7 @@ def export(
             raise ServerError(" ".join(manifest.broken.values()))
     found = parity.measure(blank, target)
     gated = set(engines)
-    for path in preparing.recipe_files(recipes) if recipes else ():  # A recipe may name networks of its own.
+    for path in recipe_files(recipes) if recipes else ():  # A recipe may name networks of its own.
         recipe = Recipe.load(path)
         if own := {each.model_dump_json() for each in fit.preset_of(recipe).inspecting()} - gated:
             found += parity.measure(recipe, target)

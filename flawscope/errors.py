@@ -33,5 +33,9 @@ class RecordsError(FlawscopeError, RuntimeError):
     """The log of inspections cannot be written or read."""
 
 
+class ConsoleError(FlawscopeError, ValueError):
+    """The console cannot do what a person asked."""
+
+
 class EnrolmentWarning(UserWarning):
     """Enrolment succeeded, but has something to say about the good images."""

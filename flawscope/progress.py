@@ -1,13 +1,22 @@
 """Progress bars. They go to standard error, and only on a terminal."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
+listeners: list[Callable[[str, int, int], None]] = []  # told what is being done, how much of it is, and of how much
 
 
 def track(items: Sequence[T], description: str) -> Iterable[T]:
+    def told() -> Iterable[T]:
+        for done, item in enumerate(items):
+            for listener in listeners:
+                listener(description, done, len(items))
+            yield item
+
+    if listeners:
+        return told()
     if not sys.stderr.isatty():
         return items
     from rich import progress

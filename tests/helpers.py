@@ -4,11 +4,10 @@ import http.client
 import json
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -18,6 +17,7 @@ import pytest
 
 from flawscope import ImageError
 from flawscope.io.images import encode_png
+from flawscope.serving.processes import free_ports
 from flawscope_client import Client
 
 BIN = Path(sys.executable).parent
@@ -141,11 +141,6 @@ def metric(server, name, **labels):
 def pages(count):
     """A TIFF that takes long to inspect."""
     return cv2.imencodemulti(".tiff", [plate(50)] * count, [cv2.IMWRITE_TIFF_COMPRESSION, 1])[1].tobytes()
-
-
-def free_ports(count):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def port_options(ports):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from pymodbus.client import ModbusTcpClient
@@ -47,12 +48,17 @@ class Plc:
         inputs = self._exchange(lambda status: Status.TRIGGER_ACKNOWLEDGE in status, lambda _: Control.TRIGGER | master)
         return inputs[Input.NUMBER]
 
-    def result(self, number: int) -> Seen:
+    def await_result(self, number: int) -> list[int]:
         inputs = self._exchange(lambda status: Status.VALID in status or Status.READY in status)
         if inputs[Input.NUMBER] != number or not inputs[Input.STATUS] & Status.VALID:
             raise NoAnswerError("The station has restarted.")
+        return inputs
+
+    def result(self, number: int) -> Seen:
+        inputs = self.await_result(number)
         part_id = registers.unpacked(inputs[Input.PART_ID :])
-        self._exchange(lambda status: Status.VALID not in status, lambda _: Control.ACKNOWLEDGE)
+        with suppress(NoAnswerError):  # The next cycle begins by acknowledging it.
+            self._exchange(lambda status: Status.VALID not in status, lambda _: Control.ACKNOWLEDGE)
         return Seen(number, Code(inputs[Input.RESULT]), Fault(inputs[Input.FAULT]), part_id)
 
     def idle(self, seconds: float) -> None:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from enum import IntEnum, IntFlag
 
 from flawscope_client.client import Master
+from flawscope_client.common.wording import REASONS
 from flawscope_station.handshake import Code, Job, Signals
 from flawscope_station.station import Station
 
 ID_REGISTERS, ZONE_REGISTERS = 16, 32
-_REASONS = ("surface", "colour", "presence", "position", "taught")
 
 
 class Control(IntFlag):
@@ -93,7 +93,7 @@ def inputs(station: Station) -> list[int]:
         values |= {
             Input.RESULT: outcome.code,
             Input.SCORE: int(min(1000 * (report["score"] or 0), 2**15 - 1)),
-            Input.REASONS: sum(1 << bit for bit, name in enumerate(_REASONS) if name in report["reasons"]),
+            Input.REASONS: sum(1 << bit for bit, name in enumerate(REASONS) if name in report["reasons"]),
             Input.DEFECTS: min(len(report["defects"]), 2**15 - 1),
         }
         for number, zone in enumerate(report["zones"][: 16 * ZONE_REGISTERS]):

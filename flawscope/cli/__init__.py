@@ -9,6 +9,7 @@ import typer
 
 from flawscope.cli import (
     archive,
+    cell,
     demo,
     doctor,
     enroll,
@@ -16,6 +17,7 @@ from flawscope.cli import (
     export,
     history,
     inspect,
+    invite,
     prune,
     qualify,
     revisions,
@@ -46,6 +48,7 @@ for command in (
     inspect.inspect,
     evaluate.evaluate,
     serve.serve,
+    invite.invite,
     swap.swap,
     teach.teach,
     history.history,
@@ -55,6 +58,7 @@ for command in (
     train.train,
     doctor.doctor,
     demo.demo,
+    cell.cell,
 ):
     app.command(command.__name__.rstrip("_"))(command)
 

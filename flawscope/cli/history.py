@@ -49,6 +49,7 @@ def history(
         wanted = records.Filter(recipe, part_id, verdict or (), since, until, reason)
         for line in records.read(folder or records.usual_folder(), wanted):
             verdicts["master" if line["master"] else line["verdict"]] += 1
+            del line["heat"]
             png, line["mask"] = line["mask"], None
             if masks and png:
                 line["mask"] = str(path := masks / records.image_name(line["id"], ".png"))

@@ -19,6 +19,9 @@ def serve(
     grpc_port: Port = defaults.GRPC_PORT,
     http_port: Port = defaults.HTTP_PORT,
     metrics_port: Port = defaults.METRICS_PORT,
+    console_port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="Also serve the console, for a browser.")
+    ] = None,
     max_queue: Annotated[int, typer.Option(min=1, max=4096, help="Waiting requests, at most.")] = defaults.MAX_QUEUE,
     records: options.Records = None,
     image_budget_gb: Annotated[
@@ -46,6 +49,7 @@ def serve(
     tls_cert: Annotated[Path | None, _network("The server's certificate, as PEM.")] = None,
     tls_key: Annotated[Path | None, _network("Its private key.")] = None,
     token_file: Annotated[Path | None, _network("Holds the token that clients must give.")] = None,
+    console_host: Annotated[str, _network("The console's address. Any other needs a certificate.")] = "127.0.0.1",
     monitor: Annotated[str | None, _network("Opens /ready and /metrics, with no token.", metavar="HOST:PORT")] = None,
     runtime: options.Runtime = None,
     precision: options.Precision = None,
@@ -55,12 +59,16 @@ def serve(
     from flawscope.serving.installation import find_triton
 
     find_triton()  # before the imports that need the same extra
+    from flawscope.console.launch import Door
     from flawscope.monitoring.records import usual_folder
     from flawscope.serving import gateway, server, supervisor
 
     lock = gateway.Lock.read(tls_cert, tls_key, token_file) if tls_cert and tls_key and token_file else None
-    if lock is None and (tls_cert or tls_key or token_file):
+    tls = (tls_cert.absolute(), tls_key.absolute()) if tls_cert and tls_key else None
+    if lock is None and (tls_cert or tls_key or token_file) and not (tls and console_port):
         raise typer.BadParameter("Give --tls-cert, --tls-key and --token-file together.")
+    if tls:
+        gateway.require_pair(*tls)
     chosen = server.Options(
         ports=supervisor.Ports(grpc_port, http_port, metrics_port),
         host=host,
@@ -71,6 +79,7 @@ def serve(
         passed_budget_gb=passed_budget_gb,
         warn_free_gb=warn_free_gb,
         max_queue=max_queue,
+        console=Door(console_host, console_port, tls) if console_port else None,
     )
     server.run_server(recipes, runtime, precision, int8_images, chosen, say)
 

@@ -3,7 +3,8 @@
 import json
 import os
 import sys
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
@@ -14,12 +15,15 @@ from flawscope.arrays import Array
 from flawscope.calibration.artifact import Metadata
 from flawscope.errors import EngineError
 from flawscope.io.formats import suffix_of
-from flawscope.io.images import encode_mask
+from flawscope.io.images import encode_mask, encode_png
 from flawscope.monitoring import records
 from flawscope.monitoring.prometheus import metric
+from flawscope.reports import overlay
 from flawscope.runtimes.triton import TritonEngine
 from flawscope.serving.context import RequestContext
 from flawscope.serving.contract import WATCHDOG
+
+_HEAT_SIDE = 96  # px, of the map that a record keeps: a few kB
 
 
 @cache
@@ -36,16 +40,22 @@ def close() -> None:
 
 
 def note(
-    context: RequestContext, metadata: Metadata, report: Mapping[str, Any], image: bytes, mask: Array | None = None
+    context: RequestContext, metadata: Metadata, report: Mapping[str, Any], image: bytes, maps: Sequence[Array] = ()
 ) -> None:
-    """Raises if the record cannot be written: a verdict that left no record must not reach the caller."""
+    """Raises if the record cannot be written: a verdict that left no record must not reach the caller.
+
+    `maps` are the mask, which is empty for a part that passed, and the anomaly map.
+    """
     if context.warm_up:
         return
     recipe, verdict = context.recipe, "error"
     marked = {"master": context.master} if context.master else {}
-    png = encode_mask(mask) if mask is not None and mask.size else b""
+    told = {**report, **marked, "milliseconds": round(1000 * (time.monotonic() - context.admitted), 1)}
+    pngs = []
+    if maps and maps[0].size:
+        pngs = [encode_mask(maps[0]), encode_png(overlay.heat_levels(maps[1], report["reject_threshold"], _HEAT_SIDE))]
     try:
-        lost = _log().add(recipe, context.part_id, {**report, **marked}, image, suffix_of(image) if image else "", png)
+        lost = _log().add(recipe, context.part_id, told, image, suffix_of(image) if image else "", *pngs)
         verdict = report["verdict"]
     finally:
         counter = "master_checks_total" if marked else "inspections_total"

@@ -18,6 +18,7 @@ from typing import Any
 import platformdirs
 
 from flawscope import defaults
+from flawscope.common.wording import REASONS
 from flawscope.errors import RecordsError
 
 FORMAT = 1
@@ -26,6 +27,14 @@ _SPARE_BYTES = 2**28  # Images leave this much of the disk to the log.
 _PASSED_SPARE_BYTES = 2**31  # Those of passed parts leave this much, also to the other images.
 _MOST_PASSED = 10_000  # images, so that choosing one to drop stays quick
 _PASSED, _FAILED = (f"image IS NOT NULL AND verdict IN ({x})" for x in ("'pass'", "'review', 'reject', 'error'"))
+# Each is an index of a few rows. A query uses it only if it has this very condition.
+SUBSETS = {"master": "json_extract(report, '$.master') IS NOT NULL"} | {
+    reason: f"verdict != 'pass' AND instr(json_extract(report, '$.reasons'), '{reason}')" for reason in REASONS
+}
+_SUBSET_INDEXES = "".join(
+    f"CREATE INDEX IF NOT EXISTS by_{name} ON inspections (recipe, verdict, time) WHERE {test};"
+    for name, test in SUBSETS.items()
+)
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS inspections (
@@ -36,6 +45,8 @@ CREATE INDEX IF NOT EXISTS by_time ON inspections (time);
 CREATE INDEX IF NOT EXISTS by_part ON inspections (part_id) WHERE part_id IS NOT NULL;
 DROP INDEX IF EXISTS with_image;
 CREATE INDEX IF NOT EXISTS by_kept ON inspections (verdict, id, score, image_bytes) WHERE image IS NOT NULL;
+CREATE INDEX IF NOT EXISTS by_outcome ON inspections (recipe, verdict, time);
+{_SUBSET_INDEXES}
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """
@@ -122,8 +133,9 @@ class Log:
         image: bytes = b"",
         suffix: str = "",
         mask: bytes = b"",
+        heat: bytes = b"",
     ) -> str | None:
-        """The row is on the disk when this returns. `mask` is a PNG.
+        """The row is on the disk when this returns. `mask` and `heat` are PNGs.
 
         If the image of a part that did not pass could not be kept, this and the row say why.
         """
@@ -131,7 +143,9 @@ class Log:
             [report.get(name) for name in ("revision", "precision", "verdict", "score")],
             report["verdict"] == "pass",
         )
-        more = {"version": self._version} | ({"mask": base64.b64encode(mask).decode()} if mask else {})
+        more = {"version": self._version} | {
+            name: base64.b64encode(png).decode() for name, png in (("mask", mask), ("heat", heat)) if png
+        }
         with explained(self._folder, "written"), self._database:
             number = self._database.execute(
                 "INSERT INTO inspections VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL)",
@@ -227,11 +241,26 @@ class Filter:
     reason: str | None = None
 
 
-def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
-    """The oldest first: each one's report, with `id`, `time`, `part_id` and the served `recipe`.
+def line_of(row: sqlite3.Row, folder: Path) -> dict[str, Any]:
+    """Its report, with `id`, `time`, `part_id` and the served `recipe`. What older records lack is filled in.
 
-    `image` is the path of the kept one, and `mask` is a PNG. Either may be None.
+    `image` is the path of the kept one, and `mask` and `heat` are PNGs. Each may be None.
     """
+    image = image_file(folder, row["image"])
+    report = {"version": None, "reasons": [], "zones": [], "master": None} | json.loads(row["report"])
+    report["defects"] = [{"check": "surface", "zone": None} | each for each in report["defects"]]
+    return report | {
+        "time": datetime.fromtimestamp(row["time"]).astimezone().isoformat(timespec="milliseconds"),
+        "id": row["id"],
+        **{name: base64.b64decode(report[name]) if report.get(name) else None for name in ("mask", "heat")},
+        "part_id": row["part_id"],
+        "recipe": row["recipe"],
+        "image": str(image) if image and image.exists() else None,
+    }
+
+
+def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
+    """The oldest first."""
     require_records(folder)
     tests = {
         "recipe = ?": wanted.recipe,
@@ -246,18 +275,7 @@ def read(folder: Path, wanted: Filter) -> Iterator[dict[str, Any]]:
         database = connect(folder, "ro")
         try:
             query = f"SELECT * FROM inspections WHERE {' AND '.join(given) or 1} ORDER BY time"
-            for row in database.execute(query, list(given.values())):
-                image = image_file(folder, row["image"])
-                report = {"version": None, "reasons": [], "zones": [], "master": None} | json.loads(row["report"])
-                report["defects"] = [{"check": "surface", "zone": None} | each for each in report["defects"]]
-                yield report | {
-                    "time": datetime.fromtimestamp(row["time"]).astimezone().isoformat(timespec="milliseconds"),
-                    "id": row["id"],
-                    "mask": base64.b64decode(report["mask"]) if report.get("mask") else None,
-                    "part_id": row["part_id"],
-                    "recipe": row["recipe"],
-                    "image": str(image) if image and image.exists() else None,
-                }
+            yield from (line_of(row, folder) for row in database.execute(query, list(given.values())))
         finally:
             database.close()
 

@@ -10,6 +10,7 @@ from flawscope.common.wording import counted
 from flawscope.recipes.recipe import Recipe
 from flawscope.runtimes.target import Target
 
+SET_ASIDE = "so it is set aside"
 _ON_FILES = ("Left out:", "Not ")  # how the notes start that only reading the files can give
 
 
@@ -25,7 +26,7 @@ def concluded(recipe: Recipe, target: Target) -> Recipe:
     if found:
         notes += [
             f"{each.name} looks unlike the other good images ({', '.join(each.reasons)}: it scores {each.score:.2f}), "
-            "so it is set aside. If it is good, keep it with `flawscope suspects`, and add more like it."
+            f"{SET_ASIDE}. If it is good, keep it with `flawscope suspects`, and add more like it."
             for each in recipe.suspects
         ]
         if found.parts < (images := sum(each.ruling != "defective" for each in recipe.references)):
@@ -44,8 +45,8 @@ def concluded(recipe: Recipe, target: Target) -> Recipe:
     return replace(recipe, notes=tuple(notes))
 
 
-def summary(calibration: Calibration) -> list[str]:
-    """Each conclusion, what follows from it, and the option that overrides it."""
+def summary(calibration: Calibration, *, options: bool = True) -> list[str]:
+    """Each conclusion, what follows from it, and the command's option that overrides it."""
     metadata, template, told = calibration.metadata, calibration.fitted.template, []
     settings = metadata.settings
     if tray := settings.tray:
@@ -58,7 +59,7 @@ def summary(calibration: Calibration) -> list[str]:
     pose = found.variation
 
     def line(given: bool | None, text: str, option: str) -> str:
-        return f"{text} ({'as you said' if given is not None else f'override: {option}'})."
+        return text + (" (as you said)." if given is not None else f" (override: {option})." if options else ".")
 
     fixtured = "The part is fixtured: one that lies over 5% of the frame from its place fails on position"
     return [
@@ -71,6 +72,6 @@ def summary(calibration: Calibration) -> list[str]:
         line(settings.flips, "It may be mirrored", "--no-flips")
         if pose.flips
         else line(settings.flips, "It does not flip", "--flips"),
-        f"Checks: {', '.join(metadata.thresholds.levels)} (override: --no-check NAME).",
+        line(None, f"Checks: {', '.join(metadata.thresholds.levels)}", "--no-check NAME"),
         *told,
     ]

@@ -82,6 +82,14 @@ def enroll(
     return recipe
 
 
+def with_images(recipe: Recipe, images: Iterable[Image]) -> Recipe:
+    """Its next revision, with more good or unsorted images. That is not yet calibrated."""
+    read, notes = _read_references(listed(images), recipe.name, recipe.settings.tray)
+    held = {each.sha256 for each in (*recipe.references, *recipe.lessons)}
+    new = tuple(reference for reference, _ in read if reference.sha256 not in held)
+    return recipe.changed(f"enrolled {len(new)} more", references=recipe.references + new, notes=tuple(notes))
+
+
 def blank_recipe(preset: str, sources: Mapping[str, str]) -> Recipe:
     """One that names networks and has no images, and is not calibrated."""
     return settings.with_settings(settings.BLANK, {"preset": preset, "networks": sources}, good_images=True)

@@ -18,6 +18,11 @@ from flawscope.recipes.recipe import Recipe, sha256_of
 Place = str | os.PathLike[str]
 
 
+def recipe_files(recipes: Path) -> list[Path]:
+    found = sorted(recipes.iterdir()) if recipes.is_dir() else [recipes]
+    return [path for path in found if path.suffix.lower() == ".recipe" and not path.name.startswith(".")]
+
+
 def load(path: Place, revision: str | None = None) -> Recipe:
     with file.opened(Path(path)) as stored:
         if revision is None:
@@ -57,7 +62,7 @@ def save(recipe: Recipe, path: Place, *, why: str = "", who: str | None = None, 
         contents, own = file.taken_apart(recipe)
         if not trail or trail[-1].contents_sha256 != sha256_of(contents):
             now, told = datetime.now(UTC), why or recipe.change or "saved"
-            named = {"who": printable(who or _user()), "why": printable(told)}
+            named = {"who": printable(who or login()), "why": printable(told)}
             trail.append(
                 Revision(revision=recipe.revision, time=now, contents_sha256=str(sha256_of(contents)), **named)
             )
@@ -123,7 +128,7 @@ def _writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _user() -> str:
+def login() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # A container's user may have no name.

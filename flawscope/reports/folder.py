@@ -35,7 +35,8 @@ class ReportFolder:
     """Replaces an earlier report in the same folder, and touches no other file."""
 
     def __init__(self, folder: Path, recipe: Recipe, metadata: Metadata, images: Sequence[Path]) -> None:
-        self._folder, self._metadata, self._good = folder, metadata, NearestGood(recipe, metadata)
+        sorted_out = recipe.suspecting(metadata.conclusions.suspects if metadata.conclusions else ())
+        self._folder, self._metadata, self._good = folder, metadata, NearestGood(sorted_out, metadata.shown)
         if any(
             parent.resolve().is_relative_to(folder.resolve() / name)
             for parent in {p.parent for p in images}

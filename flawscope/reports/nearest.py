@@ -1,27 +1,27 @@
 """The good part that looks most like a given one, to be shown beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import cv2
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.calibration.artifact import Metadata
 from flawscope.recipes.recipe import Recipe, Reference
 
 _MOST, _SIDE = 64, 32  # good images that are compared, and their size then
 
 
 class NearestGood:
-    def __init__(self, recipe: Recipe, metadata: Metadata) -> None:
-        suspects = {each.sha256 for each in metadata.conclusions.suspects} if metadata.conclusions else set()
+    def __init__(self, recipe: Recipe, shown: Callable[[Array, str], Array]) -> None:
+        """`shown` makes a page uint8."""
+        suspects = {each.sha256 for each in recipe.suspects}
         good = [each for each in recipe.good_images if each.sha256 not in suspects]
         self.images: Sequence[Reference] = good[:: 1 + (len(good) - 1) // _MOST] if good else ()
-        self._metadata = metadata
+        self._shown = shown
 
     def frame(self, index: int) -> Array:
-        return self._metadata.shown(self.images[index].pixels(), self.images[index].name)
+        return self._shown(self.images[index].pixels(), self.images[index].name)
 
     @cached_property
     def _sketches(self) -> Array:

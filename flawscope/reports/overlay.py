@@ -5,16 +5,21 @@ import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.result import Result
-from flawscope.stages.tiles import resize_rgb
+from flawscope.stages.tiles import resize_map, resize_rgb
 
 COLOURS_RGB = {"review": (255, 176, 0), "reject": (235, 40, 40), "pass": (40, 170, 80)}
 
 
 def shrunk(pixels: Array, side: int) -> Array:
-    """RGB of at most `side` squared pixels. Going by area keeps a line-scan strip readable."""
+    """RGB of at most `side` squared pixels."""
+    return resize_rgb(pixels, _within(pixels, side))
+
+
+def _within(pixels: Array, side: int) -> tuple[int, int]:
+    """Going by area keeps a line-scan strip readable."""
     height, width = pixels.shape[:2]
     scale = min(1, side / np.sqrt(height * width), 65000 / max(height, width))  # the last is JPEG's limit
-    return resize_rgb(pixels, (max(1, round(height * scale)), max(1, round(width * scale))))
+    return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 def draw(frame: Array, result: Result, side: int) -> Array:
@@ -59,10 +64,18 @@ def badge(picture: Array, text: str, at_xy: Array, radius: int, colour: tuple[in
     cv2.putText(picture, text, origin, font, scale, (255, 255, 255), max(1, radius // 14), cv2.LINE_AA)
 
 
+def heat_levels(anomaly_map: Array, reject_threshold: float, side: int) -> Array:
+    """uint8, of at most `side` squared pixels. A level means the same in every image of a recipe."""
+    levels = cv2.convertScaleAbs(anomaly_map, alpha=255 / 1.25 / reject_threshold)
+    return resize_map(levels, _within(levels, side))
+
+
 def heat_map(frame: Array, result: Result, side: int) -> Array:
-    """The anomaly map over the dimmed frame. Its colours mean the same in every image of a recipe."""
-    picture = shrunk(frame, side)
-    levels = cv2.convertScaleAbs(result.anomaly_map, alpha=255 / 1.25 / result.reject_threshold)
+    return with_heat(shrunk(frame, side), heat_levels(result.anomaly_map, result.reject_threshold, side))
+
+
+def with_heat(picture: Array, levels: Array) -> Array:
+    """The levels in colour, over the dimmed RGB picture."""
     heat = cv2.applyColorMap(cv2.resize(levels, picture.shape[1::-1]), cv2.COLORMAP_INFERNO)
     return cv2.addWeighted(picture, 0.3, cv2.cvtColor(heat, cv2.COLOR_BGR2RGB), 0.7, 0)
 

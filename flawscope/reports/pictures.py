@@ -20,7 +20,13 @@ _BLUE = (30, 144, 255)
 
 
 def outlined(image: Reference | Path, examiner: Examiner, *, trimmed: bool = True) -> str | None:
-    """As the recipe judges it, ready for a page. None if it cannot be read. It is SAM that has an outline `trimmed`."""
+    """`judged`, ready for a page."""
+    picture = judged(image, examiner, trimmed=trimmed)
+    return None if picture is None else page.inline(picture)
+
+
+def judged(image: Reference | Path, examiner: Examiner, *, trimmed: bool = True) -> Array | None:
+    """As the recipe judges it. None if it cannot be read. It is SAM that has an outline `trimmed`."""
     calibration = examiner.inspector.calibration if isinstance(image, Path) else examiner.for_parts
     if not trimmed:
         preset = calibration.metadata.preset.model_copy(update={"sam": None})
@@ -33,9 +39,9 @@ def outlined(image: Reference | Path, examiner: Examiner, *, trimmed: bool = Tru
     try:
         result = pipeline.inspect(pages, image.name, calibration, examiner.engines)
     except ImageError:  # A black or blurred frame has nothing to outline.
-        return page.inline(overlay.shrunk(picture, SIDE))
+        return overlay.shrunk(picture, SIDE)
     picture = calibration.metadata.shown(pages[result.page - 1], image.name)
-    return page.inline(overlay.draw(picture, result, SIDE))
+    return overlay.draw(picture, result, SIDE)
 
 
 def ringed(

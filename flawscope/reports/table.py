@@ -1,7 +1,8 @@
 """CSV tables, with one row for each inspection."""
 
 import csv
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +24,23 @@ HISTORY_COLUMNS = (
 
 
 def write_csv(path: Path, lines: Iterable[dict[str, Any]], columns: Sequence[str] = REPORT_COLUMNS) -> None:
-    # Excel reads UTF-8 only after a byte order mark.
-    with path.open("w", newline="", encoding="utf-8-sig", errors="backslashreplace") as file:
-        writer = csv.DictWriter(file, columns, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows({name: _cell(value) for name, value in _flat(line).items()} for line in lines)
+    with path.open("wb") as file:
+        file.writelines(csv_chunks(map(flat, lines), columns))
 
 
-def _flat(line: dict[str, Any]) -> dict[str, Any]:
+def csv_chunks(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> Iterator[bytes]:
+    (text := io.StringIO()).write("\ufeff")  # Excel reads UTF-8 only after a byte order mark.
+    writer = csv.DictWriter(text, columns, extrasaction="ignore")
+    writer.writeheader()
+    for row in rows:
+        writer.writerow({name: _cell(value) for name, value in row.items()})
+        if text.tell() > 2**16:
+            yield text.getvalue().encode(errors="backslashreplace")
+            text.seek(text.truncate(0))
+    yield text.getvalue().encode(errors="backslashreplace")
+
+
+def flat(line: dict[str, Any]) -> dict[str, Any]:
     defects = line["defects"]
     row = line | {"reasons": " ".join(line["reasons"]), "defects": len(defects) if line["verdict"] != "error" else None}
     row |= {"zones": "; ".join(zone["name"] for zone in line["zones"] if zone["verdict"] != "pass")}

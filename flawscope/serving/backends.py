@@ -118,7 +118,8 @@ class StepBackend(ServingBackend):
         context.seconds[self.name] = self._last_seconds = time.perf_counter() - start
         if "REPORT" in outputs:
             context.require_time_left()  # A caller who has left may send the part again, and it would count twice.
-            metrics.note(context, calibration.metadata, json.loads(outputs["REPORT"].item()), image, outputs["MASK"])
+            report, maps = json.loads(outputs["REPORT"].item()), (outputs["MASK"], outputs["ANOMALY_MAP"])
+            metrics.note(context, calibration.metadata, report, image, maps)
         outputs = {"CONTEXT": strings(context.model_dump_json().encode()), **outputs}
         return {name: outputs[name] for name in request.requested_output_names()}
 

@@ -42,14 +42,16 @@ class Lock:
             raise ServerError(
                 f"{token_file} must hold at least {_LEAST_TOKEN} characters. Make it with `openssl rand -hex 32`."
             )
-        lock = cls(certificate.read_bytes(), key.read_bytes(), token)
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
-        except ssl.SSLError:
-            raise ServerError(
-                f"{certificate} and {key} do not fit. Give a certificate and its plain key, as PEM."
-            ) from None
-        return lock
+        return cls(certificate.read_bytes(), key.read_bytes(), token)
+
+
+def require_pair(certificate: Path, key: Path) -> None:
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+    except ssl.SSLError:
+        raise ServerError(
+            f"{certificate} and {key} do not fit. Give a certificate and its plain key, as PEM."
+        ) from None
 
 
 class _Forwarder(grpc.GenericRpcHandler):

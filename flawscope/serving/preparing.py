@@ -15,16 +15,12 @@ from flawscope.io import cache
 from flawscope.io.images import printable
 from flawscope.models.networks import Network
 from flawscope.recipes.recipe import Recipe
+from flawscope.recipes.store import recipe_files
 from flawscope.runtimes.target import Target
 from flawscope.serving import processes
 from flawscope.serving.manifest import Manifest
 
 Stamps = dict[Path, tuple[int, int, int]]
-
-
-def recipe_files(recipes: Path) -> list[Path]:
-    found = sorted(recipes.iterdir()) if recipes.is_dir() else [recipes]
-    return [path for path in found if path.suffix.lower() == ".recipe" and not path.name.startswith(".")]
 
 
 def stamps(recipes: Path) -> Stamps:

@@ -1,9 +1,11 @@
 """Child processes that end with their parent, however that ends."""
 
 import os
+import socket
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from flawscope.errors import EngineError, FlawscopeError
@@ -15,6 +17,11 @@ _SHIM = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 15); os.execv(sys.ar
 def ending_with_parent(*command: object) -> list[str]:
     """The child gets SIGTERM when the thread that started it ends."""
     return [sys.executable, "-I", "-S", "-c", _SHIM, *map(str, command)]
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as held:
+        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
 
 
 def dead_children(pid: int) -> set[int]:

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 import tempfile
 import threading
 import time
@@ -15,14 +16,15 @@ from pathlib import Path
 from tritonclient.utils import InferenceServerException
 
 from flawscope import defaults
+from flawscope.console import launch
 from flawscope.errors import FlawscopeError, ServerError
 from flawscope.io import cache
 from flawscope.monitoring import records
 from flawscope.runtimes.table import RUNTIMES
-from flawscope.runtimes.target import Target, on_first_working
+from flawscope.runtimes.target import Target, choose, on_first_working
 from flawscope.serving import control, gateway, installation, preparing, repository, supervisor
 from flawscope.serving.live import LiveServer
-from flawscope.serving.manifest import Home
+from flawscope.serving.manifest import Home, Manifest
 from flawscope.serving.supervisor import LOOPBACK, Ports
 from flawscope.serving.swaps import KeptSwap
 
@@ -40,6 +42,7 @@ class Options:
     passed_budget_gb: float | None
     warn_free_gb: float | None
     max_queue: int
+    console: launch.Door | None = None
 
 
 def run_server(
@@ -58,11 +61,42 @@ def run_server(
         os.environ[defaults.PASSED_BUDGET_VARIABLE] = str(options.passed_budget_gb)
     os.environ[defaults.RECORDS_VARIABLE] = str(options.records)
     os.environ[defaults.IMAGE_BUDGET_VARIABLE] = str(options.image_budget_gb)
-    on_first_working(partial(_serve, recipes, swapped, kept, options, say), runtime, precision or kept, int8_images)
+    shown = launch.Shown(choose(runtime, precision or kept, int8_images))
+    with ExitStack() as held:
+        if options.console:
+            held.enter_context(launch.running(options.console, recipes, options.records, options.ports, shown, say))
+        serve = partial(_serve, recipes, swapped, kept, options, shown, say)
+        on_first_working(serve, runtime, precision or kept, int8_images)
 
 
-def _serve(recipes: Path, swapped: KeptSwap, kept: str | None, options: Options, say: Say, target: Target) -> None:
-    seen, manifest = preparing.stamps(recipes), preparing.prepare(recipes, target)
+def _first_recipes(recipes: Path, target: Target, shown: launch.Shown, say: Say) -> tuple[preparing.Stamps, Manifest]:
+    """With a console, the first one can be made there."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: sys.exit(0))
+    while True:
+        seen, shown.target = preparing.stamps(recipes), target
+        try:
+            return seen, preparing.prepare(recipes, target)
+        except ServerError as error:
+            shown.fault = str(error) if seen else ""
+            say(shown.fault or f"{recipes} holds no recipe yet. Set a product up in the console.")
+        while preparing.stamps(recipes) == seen:
+            time.sleep(0.5)
+
+
+def _serve(
+    recipes: Path,
+    swapped: KeptSwap,
+    kept: str | None,
+    options: Options,
+    shown: launch.Shown,
+    say: Say,
+    target: Target,
+) -> None:
+    if options.console:
+        seen, manifest = _first_recipes(recipes, target, shown, say)
+    else:
+        seen, manifest = preparing.stamps(recipes), preparing.prepare(recipes, target)
     for name, cause in manifest.broken.items():
         say(f'Not serving "{name}": {cause}')
     native = RUNTIMES[target.runtime].triton_backend or ""
@@ -79,12 +113,13 @@ def _serve(recipes: Path, swapped: KeptSwap, kept: str | None, options: Options,
         )
         if options.lock:
             held.enter_context(gateway.locked_door(options.host, ports, options.lock, 2 * options.max_queue + 16))
+        triton = ports.connect()
+
+        def ready() -> bool:
+            return live.is_live and not home.closing.exists() and supervisor.is_ready(triton)
+
+        shown.fault, shown.manifest, shown.is_ready = "", lambda: live.manifest, ready
         if options.monitor:
-            triton = ports.connect()
-
-            def ready() -> bool:
-                return live.is_live and not home.closing.exists() and supervisor.is_ready(triton)
-
             held.enter_context(gateway.monitor(*options.monitor, ports, ready))
 
         def swap(precision: str) -> str:
@@ -155,8 +190,12 @@ def _require_usable(options: Options) -> None:
     wanted = {"grpc-port": (options.host, ports.grpc), "metrics-port": (LOOPBACK, ports.metrics)}
     wanted |= {} if options.lock else {"http-port": (LOOPBACK, ports.http)}
     wanted |= {"monitor": options.monitor} if options.monitor else {}
+    if console := options.console:
+        if console.host not in (LOOPBACK, "localhost") and not console.tls:
+            raise ServerError(f"A console on {console.host} needs --tls-cert and --tls-key. Give both.")
+        wanted["console-port"] = (console.host, console.port)
     if len({port for _, port in wanted.values()}) < len(wanted):
-        raise ServerError("The gRPC, HTTP, metrics and monitor ports must differ. Give each its own.")
+        raise ServerError("The gRPC, HTTP, metrics, monitor and console ports must differ. Give each its own.")
     for option, (host, port) in wanted.items():
         try:
             socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()

@@ -7,6 +7,7 @@ from typing import Any
 # In the error of an image whose writer may not have finished. A watched folder waits on these alone.
 EMPTY, TRUNCATED = "is empty (0 bytes)", "truncated"
 REVIEW = 0.8  # The usual review threshold. Any other is this share of its reject threshold too.
+REASONS = ("surface", "colour", "presence", "position", "taught")  # A PLC gets them as bits, in this order.
 STATION_ALARMS = {
     "server": "The server is not ready.",
     "camera": "The camera is lost.",
