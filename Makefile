@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 
 # The tests that start no server and train nothing.
-QUICK := tests/stages tests/checks tests/calibration tests/station/test_handshake.py tests/station/test_settings.py \
+QUICK := tests/stages tests/checks tests/calibration tests/station/test_handshake.py tests/station/test_settings.py tests/test_queries.py \
 	$(addprefix tests/evaluation/test_,datasets.py metrics.py rates.py) \
 	$(addprefix tests/recipes/test_,descriptions.py recipe.py store.py) \
 	$(addprefix tests/test_,common.py images.py imports.py inspector.py tiff.py)

@@ -7,6 +7,7 @@ python benchmarks/station.py faults --cycles 5000      needs mediamtx and mosqui
 import argparse
 import getpass
 import json
+import logging
 import os
 import random
 import shutil
@@ -59,7 +60,10 @@ def serial_in(path: str) -> int:
 def enrolled(folder: Path) -> Path:
     good = [part(serial) for serial in range(7, 2**BITS, 4099)]
     chosen: dict[str, Any] = {"networks": {"sam": "none"}, "rotates": False, "flips": False}
-    flawscope.enroll(good, "disc", **chosen).save(folder / "recipes" / "disc.recipe")
+    # The video codec raises the scores of good parts to about 1. Bad ones score about 3.
+    flawscope.change(flawscope.enroll(good, "disc", **chosen), threshold=2).recipe.save(
+        folder / "recipes" / "disc.recipe"
+    )
     return folder / "recipes"
 
 
@@ -237,6 +241,7 @@ if __name__ == "__main__":
     parser.add_argument("what", choices=("delay", "faults"))
     parser.add_argument("--cycles", type=int, default=200)
     args = parser.parse_args()
+    logging.disable()  # pymodbus would tell of every cut link.
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
     with tempfile.TemporaryDirectory() as scratch:
         (delay if args.what == "delay" else faults)(Path(scratch), args.cycles)

@@ -10,8 +10,9 @@ services:
     stop_grace_period: 15s
     ports:
       - 8001:8001
+      - 8080:8080 # the console
     volumes:
-      - ${RECIPES:?Set RECIPES to a folder of recipes}:/recipes:ro
+      - ${RECIPES:?Set RECIPES to a folder of recipes}:/recipes # The console publishes there.
       - ${SECRETS:?Set SECRETS to a folder with tls.crt, tls.key and token}:/secrets:ro
       - cache:/cache
       - records:/records

@@ -21,7 +21,8 @@ from flawscope.runtimes.target import Target, on_first_working
 
 _AT_ONCE = 2  # images. The engines take one at a time, and meanwhile the other is decoded or scored.
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

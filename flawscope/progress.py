@@ -10,10 +10,11 @@ listeners: list[Callable[[str, int, int], None]] = []  # told what is being done
 
 def track(items: Sequence[T], description: str) -> Iterable[T]:
     def told() -> Iterable[T]:
-        for done, item in enumerate(items):
+        for done in range(len(items) + 1):
             for listener in listeners:
                 listener(description, done, len(items))
-            yield item
+            if done < len(items):
+                yield items[done]
 
     if listeners:
         return told()

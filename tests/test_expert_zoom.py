@@ -7,12 +7,17 @@ from graph_checks import assert_deployable
 from helpers import assert_same, plate, run, serving, write
 
 import flawscope
+from flawscope.export import parity, repository
 from flawscope.models import presets
 from flawscope.models.networks import Network
 from flawscope.runtimes.target import choose
 from flawscope_client import Client
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+FEWER = {  # diffusion steps and regions
+    "upscaler": presets.UPSCALER.model_copy(update={"steps": 1}),
+    "zoom": presets.PRESETS["expert-zoom"].zoom.model_copy(update={"forced": 4}),
+}
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +99,18 @@ def test_the_ensemble_on_the_real_triton_agrees_with_the_embedded_runner(trained
         with Client(server.address) as client:  # This camera has pixels enough.
             client.inspect(np.kron(images[1], np.ones((32, 32), np.uint8)), "plate")
         assert counts()["star_graph"] > before["star_graph"] and counts()["sd_upscaler"] == before["sd_upscaler"]
+
+
+def test_export_writes_a_model_for_every_network(trained, tiny_clip, tiny_upscaler, tmp_path, monkeypatch):
+    monkeypatch.setattr(parity, "_PRODUCTS", (3001,))
+    monkeypatch.setattr(parity, "_TESTS", 2)
+    monkeypatch.setitem(presets.PRESETS, "expert-zoom", presets.PRESETS["expert-zoom"].model_copy(update=FEWER))
+    sources = {"encoder": tiny_clip, "text": tiny_clip, "head": trained / "expert-zoom.safetensors"}
+    sources = {role: str(at) for role, at in (sources | {"upscaler": tiny_upscaler}).items()}
+    done = repository.export("expert-zoom", sources, choose("onnxruntime", "fp32"), None, tmp_path, None)
+    kinds = {path.parent.name.split("-")[0] for path in tmp_path.glob("models/*-fp32/config.pbtxt")}
+    assert not done.left_out
+    assert kinds == {"clip_encoder", "text_encoder", "prompt_tokens", "adci_head", "star_graph", "sd_upscaler"}
 
 
 def test_the_star_graph_can_be_deployed(trained):

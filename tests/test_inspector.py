@@ -159,3 +159,14 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
     *told, peak_kb = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert told == ["reject", "[]"]
     assert int(peak_kb) * 1024 < 1e9
+
+
+def test_many_images_get_what_each_gets_alone_in_order_and_a_bad_one_stops_none(inspector, tmp_path):
+    paths = [write(tmp_path / f"{i}.png", plate(50 + i, spot=i == 0)) for i in range(3)]
+    paths[1].write_bytes(b"no image")
+    images, outcomes = zip(*inspector.inspect_many(tmp_path), strict=True)
+    assert list(images) == paths and isinstance(outcomes[1], flawscope.ImageError)
+    assert [outcomes[i].summary() for i in (0, 2)] == [inspector.inspect(paths[i]).summary() for i in (0, 2)]
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(flawscope.ImageError, match="holds no image"):
+        inspector.inspect_many(tmp_path / "empty")

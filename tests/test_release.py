@@ -10,7 +10,7 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from helpers import free_ports, plate, port_options, started, write
+from helpers import fetch, free_ports, plate, port_options, started, write
 
 ROOT = Path(__file__).parents[1]
 LIBRARIES = Path(pytest.__file__).parents[1]
@@ -48,10 +48,13 @@ def test_the_readme_works_from_the_wheels(installed, tmp_path, monkeypatch):
     enroll, inspect, serve, client = (shlex.split(line, comments=True) for line in lines)
     assert [subprocess.run(command).returncode for command in (enroll, inspect)] == [0, 1]
     assert (tmp_path / "report" / "report.html").exists()
-    ports = free_ports(3)
-    with started([*serve, *port_options(ports)], ports) as server:
+    *ports, console = free_ports(4)
+    with started([*serve, *port_options(ports), f"--console-port={console}"], ports) as server:
+        assert [fetch(console, path)[0] for path in ("/sign-in", "/static/live.js")] == [200, 200]
         asked = subprocess.run([x.replace("localhost:8001", server.address) for x in client], stdout=subprocess.PIPE)
     assert b'"verdict": "reject"' in asked.stdout
+    assert subprocess.run(["flawscope-station", "--help"], capture_output=True).returncode == 0
+    assert list(installed.parent.glob("lib/*/site-packages/flawscope_station/*.NodeSet2.xml.gz"))
     (program,) = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     told = subprocess.check_output(["python", "-c", f"{program}\nprint(flawscope.__file__)"], text=True)
     assert told.startswith("reject") and str(installed.parent) in told

@@ -28,9 +28,9 @@ _AT_LEAST_ONCE = 1
 def _client(settings: Mqtt) -> Client:
     client = Client(CallbackAPIVersion.VERSION2)
     if settings.uses_tls:
-        client.tls_set(settings.ca_file and str(settings.ca_file))
+        client.tls_set(str(settings.ca_file) if settings.ca_file else None)
     if settings.user:
-        client.username_pw_set(settings.user, settings.password_file and read_token(settings.password_file))
+        client.username_pw_set(settings.user, read_token(settings.password_file) if settings.password_file else None)
     client.connect_timeout = _WAIT
     client.reconnect_delay_set(1, 2)
     return client

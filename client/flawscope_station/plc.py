@@ -80,7 +80,7 @@ class Plc:
                 self._link.write_registers(0, self._holding)
                 inputs = self._link.read_input_registers(0, count=Input.ZONES).registers
                 if done(status := Status(inputs[Input.STATUS])):
-                    return inputs
+                    return list(inputs)
             except (ModbusException, OSError):
                 self._link.close()
                 time.sleep(0.05)

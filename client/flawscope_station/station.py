@@ -32,7 +32,7 @@ Line = dict[str, Any]
 
 
 def connect(settings: Settings) -> AsyncClient:
-    token = settings.token_file and read_token(settings.token_file)
+    token = read_token(settings.token_file) if settings.token_file else None
     return AsyncClient(settings.server, 2 * _HEALTH, token=token, ca_file=settings.ca_file)
 
 

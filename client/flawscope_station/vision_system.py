@@ -116,7 +116,7 @@ class VisionSystem:
         for name, value in (self._variables() | {"PlcHeartbeat": ua.Variant(0, ua.VariantType.UInt32)}).items():
             await own.add_variable_with_id(self._node(f"Station.{name}").nodeid, ua.QualifiedName(name, 1), value)
         await self._node("Station.PlcHeartbeat").set_writable()
-        unlock = self._on_loop(lambda: self._station.handshake.unlock() or [])
+        unlock = self._on_loop(self._unlock)
         await own.add_method_with_id(self._node("Station.Unlock").nodeid, ua.QualifiedName("Unlock", 1), unlock, [], [])
         kind = await server.nodes.base_event_type.get_child_from_string(f"/{self._companion}:ResultReadyEventType")
         self._events = [
@@ -178,6 +178,10 @@ class VisionSystem:
         self._halted = False
         self._station.handshake.clear_error()
         return [_error()]
+
+    def _unlock(self) -> list[Any]:
+        self._station.handshake.unlock()
+        return []
 
     def _abort(self, *_: object) -> list[Any]:
         self._station.abort("An OPC UA client aborted it.")

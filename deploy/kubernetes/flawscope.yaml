@@ -19,7 +19,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 10001}
       initContainers:
         - name: own-volumes # By default, fsGroup is not applied to a ReadWriteMany claim.
-          image: flawscope:0.1
+          image: flawscope:0.2
           command: [sh, -c, 'install -d -o 10001 -g 10001 /cache "/records/$POD" || echo "User 10001 must be able to write both."']
           env:
             - name: POD
@@ -35,13 +35,14 @@ spec:
             - {name: records, mountPath: /records}
       containers:
         - name: flawscope
-          image: flawscope:0.1
+          image: flawscope:0.2
           env:
             - name: POD
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
           ports:
             - {name: grpc, containerPort: 8001}
+            - {name: console, containerPort: 8080} # Each pod has its own, so it is in no Service.
             - {name: metrics, containerPort: 9002}
           resources:
             requests: {cpu: "2", memory: 6Gi}

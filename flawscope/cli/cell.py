@@ -64,7 +64,7 @@ def cell(
             return child
 
         children = [started(flawscope, *serve)]
-        check = [station, "--check", settings]
+        check = [station, "--check", str(settings)]
         while children[0].poll() is None and subprocess.run(check, capture_output=True, check=False).returncode:
             time.sleep(3)
         if children[0].poll() is None:

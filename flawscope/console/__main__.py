@@ -34,13 +34,7 @@ def main() -> None:
     else:
         print(f"The console is at {address}/", file=sys.stderr)
 
-    def follow_server() -> None:
-        for text in sys.stdin:
-            console.line.hear(text)
-        os._exit(0)  # All that it keeps is written in transactions.
-
     give_way(5)
-    threading.Thread(target=follow_server, daemon=True).start()
     threading.Thread(target=console.jobs.work, args=(console.for_workers,), daemon=True).start()
     certificate, key = tls or (None, None)
     config = uvicorn.Config(
@@ -48,11 +42,14 @@ def main() -> None:
         log_level="error",  # Its access log would hold the one-time links.
         proxy_headers=False,
         server_header=False,
-        timeout_graceful_shutdown=0,
         ssl_certfile=certificate,
         ssl_keyfile=key,
     )
-    uvicorn.Server(config).run([listener])
+    # Off the main thread, it leaves signals alone. All that the console keeps is written in transactions.
+    (serving := threading.Thread(target=uvicorn.Server(config).run, args=([listener],), daemon=True)).start()
+    while serving.is_alive() and (text := sys.stdin.readline()):
+        console.line.hear(text)
+    os._exit(0)
 
 
 if __name__ == "__main__":

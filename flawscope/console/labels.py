@@ -141,8 +141,8 @@ class Labels:
         return name
 
 
-def _insert(database: sqlite3.Connection, label: Row) -> None:
-    label = {"time": time.time(), "apart": False, "note": "", "record": None, "record_time": None} | label
+def _insert(database: sqlite3.Connection, given: Row) -> None:
+    label: Row = {"time": time.time(), "apart": False, "note": "", "record": None, "record_time": None, **given}
     names, values = ", ".join(label), ", ".join(f":{name}" for name in label)
     database.execute(f"INSERT OR REPLACE INTO labels ({names}) VALUES ({values})", label)
     what = f"decided that {label['name']} is {word(label['defective'])}"

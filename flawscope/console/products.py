@@ -106,12 +106,17 @@ class Product:
         store.save(recipe, self.live_file, why=told, who=who)
         with self.database.changing() as database:
             database.execute("UPDATE candidates SET base = ? WHERE product = ?", (seen, self.name))
-            audit(database, who, self.name, f"published revision {seen}: {told}")
+            self._audit_saved(database)
 
     def restore(self, revision: str, why: str, who: str) -> None:
-        restored = store.restore(self.live_file, revision, why=_checked(why), who=who)
+        store.restore(self.live_file, revision, why=_checked(why), who=who)
         with self.database.changing() as database:
-            audit(database, who, self.name, f"went back to revision {restored.revision}")
+            self._audit_saved(database)
+
+    def _audit_saved(self, database: sqlite3.Connection) -> None:
+        """A copy of the recipe's own entry, which outlives its file."""
+        entry = _entry(self.name, self.trail()[-1])
+        database.execute("INSERT INTO audit VALUES (NULL, :time, :who, :product, :what)", entry)
 
     def discard(self, who: str) -> None:
         with self.database.changing() as database:
@@ -122,6 +127,11 @@ class Product:
         database.execute("DELETE FROM candidates WHERE product = ?", (self.name,))
         self.candidate_file.unlink(missing_ok=True)
         shutil.rmtree(self.folder / "pictures", ignore_errors=True)
+
+
+def _entry(product: str, saved: Revision) -> Row:
+    when, what = saved.time.timestamp() if saved.time else 0, f"published revision {saved.revision}: {saved.why}"
+    return {"time": when, "who": saved.who or "", "product": product, "what": what}
 
 
 def _checked(why: str) -> str:
@@ -164,10 +174,5 @@ class Products:
         found = []
         for name, product in self.all().items():
             with suppress(RecipeError):
-                for each in product.trail():
-                    when, what = (
-                        each.time.timestamp() if each.time else 0,
-                        f"saved revision {each.revision}: {each.why}",
-                    )
-                    found.append({"time": when, "who": each.who or "", "product": name, "what": what})
+                found += [_entry(name, each) for each in product.trail()]
         return found

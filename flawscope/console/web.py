@@ -86,7 +86,7 @@ class Visit:
             raise ConsoleError(f"{text[:40]!r} is no number. Give {name.replace('_', ' ')} as in 2.5.")
         return value
 
-    def page(self, template: str, status: int = 200, **values: Any) -> Response:
+    def page(self, template: str, status: int = 200, /, **values: Any) -> Response:
         notice = self.request.session.pop("notice", None)
         text = templates.get_template(template).render(person=self.signed_in, notice=notice, form=self.form, **values)
         return HTMLResponse(printable(text), status)

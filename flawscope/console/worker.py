@@ -59,8 +59,8 @@ class Work:
 
     def rule(self) -> Commit:
         old = self.product.working()
-        named = {side: [x for x in old.references if x.sha256 in self.given[side]] for side in ("good", "defective")}
-        return self._candidate(flawscope.overrule(old, **named, **self.engine))
+        good, bad = ([x for x in old.references if x.sha256 in self.given[side]] for side in ("good", "defective"))
+        return self._candidate(flawscope.overrule(old, good=good, defective=bad, **self.engine))
 
     def change(self) -> Commit:
         old = self.product.working()
@@ -122,9 +122,11 @@ def main() -> None:
     jobs, scratch, told = Jobs(database), database.folder / f"scratch-{number}", [0.0]
 
     def tell(step: str, done: int, total: int) -> None:
-        if not done or time.monotonic() > told[0] + 0.5:
+        if done in (0, total) or time.monotonic() > told[0] + 0.5:
             told[0] = time.monotonic()
-            database.rows("UPDATE jobs SET step = ?, done = ?, total = ? WHERE id = ?", step, done, total, number)
+            database.rows(
+                "UPDATE jobs SET step = ?, done = ?, total = ? WHERE id = ?", step, done, total * (done < total), number
+            )
 
     progress.listeners.append(tell)
     for left in database.folder.glob("scratch-*"):  # by jobs that were killed

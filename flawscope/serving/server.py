@@ -74,12 +74,12 @@ def _first_recipes(recipes: Path, target: Target, shown: launch.Shown, say: Say)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: sys.exit(0))
     while True:
-        seen, shown.target = preparing.stamps(recipes), target
+        seen, shown.target, shown.fault = preparing.stamps(recipes), target, "It is starting."
         try:
             return seen, preparing.prepare(recipes, target)
         except ServerError as error:
-            shown.fault = str(error) if seen else ""
-            say(shown.fault or f"{recipes} holds no recipe yet. Set a product up in the console.")
+            shown.fault = str(error) if seen else "No product is live yet. Set one up in the console."
+            say(shown.fault)
         while preparing.stamps(recipes) == seen:
             time.sleep(0.5)
 
@@ -118,7 +118,7 @@ def _serve(
         def ready() -> bool:
             return live.is_live and not home.closing.exists() and supervisor.is_ready(triton)
 
-        shown.fault, shown.manifest, shown.is_ready = "", lambda: live.manifest, ready
+        shown.fault, shown.manifest, shown.is_ready = "It is starting, or stopping.", lambda: live.manifest, ready
         if options.monitor:
             held.enter_context(gateway.monitor(*options.monitor, ports, ready))
 

@@ -123,7 +123,8 @@ def _trail(visit: Visit, most: int) -> list[Row]:
     rows = visit.console.database.rows(query, before, visit.text("text").strip(), most)
     saved = visit.console.products.revisions()
     rows += [x for x in saved if x["time"] < before and text in f"{x['who']} {x['product']} {x['what']}".lower()]
-    return sorted(rows, key=lambda row: -row["time"])[:most]
+    distinct = {(row["time"], row["what"]): row for row in rows}
+    return sorted(distinct.values(), key=lambda row: -row["time"])[:most]
 
 
 @route("GET", "/audit", VIEWER)

@@ -94,7 +94,10 @@ async function follow(form) {
     if (answer && !job?.open) return location.reload();
     if (!job) status.textContent = "The console does not answer. The work goes on when it is back.";
     else if (job.state === "waiting") status.textContent = "Waiting for another job";
-    else if (job.total) {
+    else if (!job.total) {
+      status.textContent = "Working. On a new machine this can take minutes.";
+      bar.removeAttribute("value");
+    } else {
       status.textContent = `${job.step}: ${job.done + 1} of ${job.total}`;
       Object.assign(bar, { max: job.total, value: job.done });
     }

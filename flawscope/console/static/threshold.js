@@ -7,7 +7,7 @@ for (const form of all("#threshold")) {
   const { threshold, parts } = JSON.parse(form.querySelector("script").textContent);
   const [svg, input] = [form.querySelector("svg"), form.elements.threshold];
   const scored = parts.filter((part) => part.after.score !== null);
-  const top = 1.05 * Math.min(Math.max(1.3 * threshold, ...scored.map((part) => part.after.score)), 3 * threshold);
+  const top = 1.05 * Math.min(Math.max(1.3 * threshold, ...scored.map((part) => part.after.score)), 3 * Math.max(threshold, 0.8));
   const across = (score) => LEFT + WIDTH * Math.min(score / top, 1);
 
   for (const defective of [false, true]) {
@@ -38,8 +38,8 @@ for (const form of all("#threshold")) {
     const moved = parts.filter((part) => passes(part, level) !== passes(part, threshold));
     handle.setAttribute("transform", `translate(${across(level)})`);
     label.textContent = level.toFixed(2);
-    form.querySelector("output").replaceChildren(`Escapes: ${wrong(true)}. False rejects: ${wrong(false)}.`, element("br"),
-      `${moved.length} would change sides.`);
+    form.querySelector("output").replaceChildren(element("b", {}, `Escapes: ${wrong(true)}. False rejects: ${wrong(false)}.`),
+      ` ${moved.length || "None"} would change sides.`);
     form.querySelector("#sides").replaceChildren(...moved.slice(0, MOST_SHOWN).map((part) =>
       element("figure", { class: `tile${passes(part, level) === part.defective ? " mistake" : ""}` },
         part.picture ? element("img", { alt: "", src: `${form.dataset.pictures}/${part.picture}` }) : "",
