@@ -1,8 +1,10 @@
 import os
 
+import psutil
 import pytest
-from helpers import json_lines, plate, run, write
+from helpers import BIN, eventually, fetch, free_ports, json_lines, plate, run, write
 from PIL import Image
+from stations import running
 
 from flawscope import Recipe
 
@@ -102,3 +104,20 @@ def test_doctor_tries_the_engines_and_a_server_and_writes_what_it_found(tmp_path
     good, flawed = (line for line in told.splitlines() if "Median ms" in line)
     assert "dinov2_encoder" in good and "sam_encoder" not in good and "sam_encoder" in flawed
     assert "passed its self-test" in told
+
+
+@pytest.mark.heavy
+def test_the_cell_runs_until_it_is_stopped_and_leaves_nothing_running(tmp_path):
+    def verdicts():
+        return {x["verdict"] for x in json_lines(run("history", "--json", "--records", tmp_path / "records"))}
+
+    (port,), log = free_ports(1), tmp_path / "log"
+    with running(BIN / "flawscope", "cell", tmp_path, "--console-port", port, stderr=log.open("w")) as cell:
+        eventually(lambda: "The cell is running" in log.read_text() or cell.poll(), 1200)
+        assert f"http://127.0.0.1:{port}/welcome?token=" in log.read_text() and fetch(port, "/sign-in")[0] == 200
+        eventually(lambda: verdicts() > {"pass"})
+        family = psutil.Process(cell.pid).children(recursive=True)
+        cell.terminate()
+        assert cell.wait(30) == 0
+    eventually(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in family))
+    assert "error" not in verdicts()

@@ -101,6 +101,7 @@ def test_the_ensemble_on_the_real_triton_agrees_with_the_embedded_runner(trained
         assert counts()["star_graph"] > before["star_graph"] and counts()["sd_upscaler"] == before["sd_upscaler"]
 
 
+@pytest.mark.heavy
 def test_export_writes_a_model_for_every_network(trained, tiny_clip, tiny_upscaler, tmp_path, monkeypatch):
     monkeypatch.setattr(parity, "_PRODUCTS", (3001,))
     monkeypatch.setattr(parity, "_TESTS", 2)

@@ -1,20 +1,29 @@
 """The station against the real server and other makers' clients, on loopback."""
 
+import asyncio
 import getpass
 import json
+import queue
 import re
 import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import trustme
 from helpers import eventually, free_ports, json_lines, metric, npm_package, peer, run, serving, stud, write
 from stations import Mbpoll, listens, running, settings_file, station
+
+from flawscope_station import settings
+from flawscope_station.cameras import Keeper
+from flawscope_station.cameras.genicam import Triggered
+from flawscope_station.state import State
+from flawscope_station.station import Station, connect
 
 REPLAY = 'kind = "replay"\npath = "frames"'
 ONLINE, READY, ACKNOWLEDGED, VALID, PASS, ERROR, MISSED, _, ACQUIRED, MASTER, LOCKED = (1 << bit for bit in range(11))
@@ -147,6 +156,35 @@ def test_with_no_plc_it_runs_freely_and_the_simulated_plc_runs_a_cell(server, tm
     with station(file, "--simulate-plc") as process:
         eventually(lambda: len(process.results()) >= 3)
         assert [x["verdict"] for x in process.results()[:3]] == ["reject", "pass", "reject"]
+
+
+def test_with_no_plc_each_frame_on_the_cameras_own_trigger_is_a_cycle_or_is_missed(server, tmp_path):
+    """No emulator pulses a line, so this driver is a queue of frames."""
+    pulses, lines = queue.Queue(), []
+
+    def fetch(seconds):
+        with suppress(queue.Empty):
+            return pulses.get(timeout=seconds).tobytes(), 160, 160
+
+    async def until(condition):
+        await asyncio.to_thread(eventually, condition)
+
+    async def line():
+        chosen = settings.read(file := settings_file(tmp_path, server.address, 'kind = "pylon"\ntrigger = "Line1"'))
+        camera = Keeper(Triggered(chosen, lambda _: Mock(fetch=fetch, get=lambda _: "Mono8")))
+        async with connect(chosen) as client:
+            running = Station(chosen, State(chosen, file), camera, client)
+            running.on_result.append(lambda _cycle, _outcome, told: lines.append(told["verdict"]))
+            running.spawn(running.run())
+            pulses.put(stud(0, bad=True))
+            pulses.put(stud(1))
+            await until(lambda: lines)
+            pulses.put(stud(2))
+            await until(lambda: lines[1:])
+        camera.close()
+        return running.handshake.missed_count
+
+    assert (asyncio.run(line()), lines) == (1, ["reject", "pass"])
 
 
 @pytest.mark.parametrize("locked", [False, True])
