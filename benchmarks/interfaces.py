@@ -46,9 +46,9 @@ def command_line(recipe: Path, good: Sequence[Path]) -> Rows:
     report = partial(command, "inspect", recipe, *images, "--out", recipe.with_name("report"))
     bare, reported = np.mean([(seconds(loop), seconds(report)) for _ in range(2)], axis=0)
     yield f"`inspect --out` on {len(images)} files, over the bare loop", f"{reported / bare:.2f}×"
-    inspector, some = flawscope.Inspector(recipe), images[:20]
+    inspector, some = flawscope.Inspector(recipe), images[:10]
     ways = (lambda: list(map(inspector.inspect, some)), lambda: list(inspector.inspect_many(some)))
-    looped, together = np.median([list(map(seconds, ways)) for _ in range(4)], axis=0)
+    looped, together = np.median([list(map(seconds, ways)) for _ in range(5)], axis=0)
     yield "`inspect_many`, of the time of a loop", f"{together / looped:.2f}×"
     yield "Peak memory inspecting", f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB"
 

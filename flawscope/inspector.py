@@ -27,7 +27,10 @@ R = TypeVar("R")
 
 def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """In order. No item is taken before there is a thread for it, so a long list needs no more memory."""
-    with ThreadPoolExecutor(_AT_ONCE) as pool:
+    from threadpoolctl import threadpool_limits
+
+    # BLAS' own threads would spin beside the engine's, and cost more than all this gains.
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(_AT_ONCE) as pool:
         begun = deque[Future[R]]()
         for item in items:
             begun.append(pool.submit(work, item))
@@ -75,7 +78,7 @@ class Inspector:
     def inspect_many(
         self, images: Iterable[Image] | str | os.PathLike[str]
     ) -> Iterator[tuple[Image, Result | ImageError]]:
-        """Each image of a folder or a list, in order, with its result or why it has none. It is faster than a loop."""
+        """Each image of a folder or a list, in order, with its result or why it has none."""
 
         def outcome(image: Image) -> tuple[Image, Result | ImageError]:
             try:

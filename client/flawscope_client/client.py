@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, Self
 
 import tritonclient.grpc
@@ -125,7 +126,9 @@ class AsyncClient(_Connection):
         master: Master | None = None,
     ) -> Result:
         seconds = self._seconds(timeout)
-        inputs = await asyncio.to_thread(wire.request, image, recipe, part_id, master)  # It may read a file.
+        request = partial(wire.request, image, recipe, part_id, master)
+        # A file must be read, and an array converted. For bytes, the way to a thread and back would take longer.
+        inputs = request() if isinstance(image, bytes) else await asyncio.to_thread(request)
         for address, options in self._turns(seconds):
             try:
                 with wire.typed_errors(address, options["client_timeout"]):

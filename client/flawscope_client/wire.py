@@ -34,7 +34,7 @@ CHANNEL_OPTIONS = [
 
 
 def request(image: Image, recipe: str, part_id: str | None, master: str | None = None) -> list[InferInput]:
-    values = {"RECIPE": recipe.encode(errors="replace"), "IMAGE": _encoded(image)}
+    values = {"RECIPE": recipe.encode(errors="replace"), "IMAGE": encoded(image)}
     require_size(len(values["IMAGE"]))
     if part_id is not None:
         values["PART_ID"] = str(part_id).encode(errors="backslashreplace")
@@ -75,7 +75,7 @@ def typed_errors(address: str, timeout: float) -> Iterator[None]:
         raise _KINDS.get(status, errors.ServerError)(message) from None
 
 
-def _encoded(image: Image) -> bytes:
+def encoded(image: Image) -> bytes:
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
     if isinstance(image, np.ndarray):

@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Protocol
 
-from flawscope_client import wire
+from flawscope_client import ImageError, wire
 from flawscope_station.errors import CameraError, NoFrameError, optional
 from flawscope_station.settings import Settings
 
@@ -38,7 +38,9 @@ def make(settings: Settings) -> Camera:
 
 
 def described(error: Exception) -> str:
-    return str(error) if isinstance(error, CameraError) else f"{str(error) or repr(error)}. Check the camera."
+    return (
+        str(error) if isinstance(error, CameraError | ImageError) else f"{str(error) or repr(error)}. Check the camera."
+    )
 
 
 class Keeper:
@@ -89,7 +91,8 @@ class Keeper:
         try:
             if self.fault or time.monotonic() >= deadline:
                 raise NoFrameError(self.fault or "The camera was busy until the deadline. Check the camera.")
-            frame.set_result(self._camera.grab(since, deadline, lambda: setattr(self, "armed_for", since)))
+            grabbed = self._camera.grab(since, deadline, lambda: setattr(self, "armed_for", since))
+            frame.set_result(wire.encoded(grabbed))  # here, where the camera's thread is awake anyway
         except Exception as error:
             frame.set_exception(error if isinstance(error, CameraError) else CameraError(described(error)))
         self.armed_for = None
