@@ -115,7 +115,7 @@ class Work:
 
 
 def main() -> None:
-    give_way(19)
+    give_way(5)  # on top of the console's own
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
     number, given = int(sys.argv[1]), json.loads(sys.argv[2])
     database = Database(Path(given["records"]))

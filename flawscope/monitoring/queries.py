@@ -35,9 +35,13 @@ class Queries:
         return self.database.execute("SELECT max(id) FROM inspections").fetchone()[0] or 0
 
     def line(self, number: int) -> dict[str, Any] | None:
-        """With its time as `seconds` too. An id alone may come again, once all records were archived."""
+        """With its time as `seconds` too: an id alone may come again, once all records were archived.
+
+        An image is written just after its row. Until then it is `image_due`.
+        """
         row = self.database.execute("SELECT * FROM inspections WHERE id = ?", (number,)).fetchone()
-        return row and records.line_of(row, self.folder) | {"seconds": row["time"]}
+        line = row and records.line_of(row, self.folder)
+        return line and line | {"seconds": row["time"], "image_due": bool(row["image"]) and not line["image"]}
 
     def _sources(self, wanted: Filter, subset: str | None = None) -> Iterator[tuple[str, str, list[Any]]]:
         """For each recipe and verdict: that verdict, and the FROM and WHERE that give its rows, with their values."""

@@ -142,6 +142,9 @@ def test_set_up_goes_from_unsorted_images_to_a_live_recipe_through_a_cancel_and_
 def test_live_shows_each_part_a_stations_alarm_and_a_lost_connection(ann, server, client, tmp_path):
     ann.goto("/live")
     expect(ann.locator("#part")).to_contain_text("Waiting for the first part")
+    ann.goto("/audit")  # The feed must start anew for a viewer who comes right after the last has left.
+    ann.goto("/live")
+    expect(ann.locator("#part")).to_contain_text("Waiting for the first part")
     assert client.inspect(stud(0), "stud", part_id="good 0").verdict == "pass"
     expect(ann.locator(".call")).to_contain_text(re.compile("✓.*pass.*good 0", re.DOTALL))
     look(ann, "live-pass")
@@ -245,7 +248,7 @@ def test_improve_tunes_moves_the_threshold_draws_publishes_and_goes_back(ann, se
 
 def test_a_revision_is_qualified_and_signed_off(ann, tmp_path):
     ann.goto("/improve/stud")
-    press(ann, "Look at the live one")
+    press(ann, "Look at the live recipe")
     finished(ann)
     add(ann, "Add good parts for sign-off", files(tmp_path, [6]))
     add(ann, "Add defective parts for sign-off", files(tmp_path, [41, 42], bad=True))

@@ -40,11 +40,10 @@ class _Feed:
             return list(found.lines(self._wanted, _RECENT))
 
     def _part(self) -> dict[str, Any]:
-        for _ in range(5):  # An image is written just after its row.
-            recent = self._recent()
-            if not recent or recent[0]["image"] or time.time() > recent[0]["seconds"] + 0.05:
-                break
+        recent = self._recent()
+        while recent and recent[0]["image_due"] and 0 <= time.time() - recent[0]["seconds"] < 1:
             time.sleep(0.01)
+            recent = self._recent()
         picture = None
         with suppress(FlawscopeError):
             picture = page.inline(pictures.outlined(recent[0], _SIDE)) if recent else None
@@ -75,7 +74,7 @@ class _Feed:
     async def _follow_parts(self) -> None:
         last, database = None, records.connect(self._console.records, "ro")
         try:
-            while self.viewers:
+            while True:
                 if last != (last := queries.Queries(self._console.records, database).last_id()):
                     began = time.monotonic()
                     await self._tell("part")
@@ -85,7 +84,7 @@ class _Feed:
             database.close()
 
     async def _follow_status(self) -> None:
-        while self.viewers:
+        while True:
             await self._tell("status")
             await asyncio.sleep(_STATUS)
 
@@ -100,9 +99,9 @@ class _Feed:
         if self._task is None or self._task.done():
             self.events.clear()
             self._task = asyncio.create_task(self._follow())
-        sent, checked = dict[str, bytes](), time.monotonic()
+        task, sent, checked = self._task, dict[str, bytes](), time.monotonic()
         try:
-            while not self._task.done():
+            while not task.done():
                 async with self.changed:
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self.changed.wait_for(lambda: self.events != sent), _STATUS)
@@ -116,6 +115,9 @@ class _Feed:
                         return
         finally:
             self.viewers -= 1
+            if not self.viewers and self._task:
+                self._task.cancel()
+                self._task = None
 
 
 _feed = cache(_Feed)

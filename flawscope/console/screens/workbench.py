@@ -20,6 +20,8 @@ def state(visit: Visit, product: Product) -> dict[str, Any]:
     except RecipeError as error:
         trail, broken = [], str(error)
     live, candidate = trail[-1].revision if trail else None, product.candidate()
+    if candidate and candidate["revision"] == candidate["base"] != live:  # It only mirrored what was live then.
+        candidate = None
     studies, revision = product.studies(), candidate["revision"] if candidate else live
     return {
         "product": product,
@@ -46,7 +48,7 @@ def start(visit: Visit, kind: str, given: dict[str, Any]) -> None:
     """A candidate that was published, or never changed, follows the live recipe."""
     product = visit.product
     visit.console.jobs.require_none(product.name)
-    if (found := state(visit, product))["outdated"] and found["candidate"]["revision"] == found["candidate"]["base"]:
+    if product.candidate() and not state(visit, product)["candidate"]:
         with product.database.changing() as database:
             product.forget_candidate(database)
     visit.console.jobs.add(product.name, kind, given, visit.person.name)
