@@ -69,14 +69,14 @@ def test_an_array_that_the_client_sends_or_a_recipe_stores_comes_back_bit_for_bi
     np.testing.assert_array_equal(np.atleast_3d(page), np.atleast_3d(expected)[..., :3], strict=True)
     stored = encode_lossless(page)
     assert stored == encode_lossless(page.copy()) and stored.startswith(b"II*" if page.dtype == "f4" else b"\x89PNG")
-    for data in (wire._encoded(pixels), stored):
+    for data in (wire.encoded(pixels), stored):
         (back,) = read_pages(data, "it")
         assert (back.dtype, back.shape, back.tobytes()) == (page.dtype, page.shape, page.tobytes())
 
 
 def test_pfm_is_what_other_programs_take_it_for():
     heights = np.random.default_rng(0).normal(size=(16, 20)).astype(np.float32)
-    np.testing.assert_array_equal(Image.open(io.BytesIO(wire._encoded(heights))), heights)
+    np.testing.assert_array_equal(Image.open(io.BytesIO(wire.encoded(heights))), heights)
     for data in (encoded(Image.fromarray(heights), "PPM"), b"Pf\n20 16\n1\n" + heights[::-1].astype(">f4").tobytes()):
         np.testing.assert_array_equal(read_pages(data, "it")[0], heights)
         with pytest.raises(ImageError, match="truncated"):

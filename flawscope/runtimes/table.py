@@ -5,7 +5,6 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import metadata
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flawscope.models.networks import Network
@@ -26,7 +25,6 @@ class Runtime:
     version: Callable[[], str]
     obstacle: Callable[[], str | None] = lambda: None  # what keeps it from working here, and the remedy
     lacking: Callable[[], tuple[str, ...]] = tuple  # the precisions that this machine cannot give it
-    slow: Callable[[], tuple[str, ...]] = tuple  # those that gain nothing on this machine, and so are no default
     on_gpu: bool = False
     narrow_float: str = "fp32"  # what networks that are not quantised run in beside INT8 ones, if it is to be had
     int8_form: Callable[[], str] = cpu_int8_form  # of the graph
@@ -64,13 +62,6 @@ def _openvino_lacks() -> tuple[str, ...]:
     from flawscope.runtimes.openvino import cpu_has_bf16
 
     return () if cpu_has_bf16() else ("bf16",)
-
-
-def _slow_without_dot_product() -> tuple[str, ...]:
-    """With AVX2 alone, OpenVINO's INT8 products take longer than its FP32 ones, and FP16 is widened."""
-    described = Path("/proc/cpuinfo")
-    flags = set(described.read_text().split()) if described.exists() else set()
-    return ("int8", "fp16") if "avx2" in flags and not flags & {"avx_vnni", "avx512f"} else ()
 
 
 def _no_gpu() -> str | None:
@@ -119,7 +110,6 @@ RUNTIMES = {  # in the order in which they are preferred
         _openvino,
         lambda: metadata.version("openvino"),
         lacking=_openvino_lacks,
-        slow=_slow_without_dot_product,
         narrow_float="bf16",
         reference="openvino",
     ),

@@ -136,9 +136,8 @@ def on_first_working(
 
 @cache
 def offered(runtime: str) -> tuple[str, ...]:
-    """The default first."""
-    lacking, slow = RUNTIMES[runtime].lacking(), RUNTIMES[runtime].slow()
-    return tuple(sorted((x for x in RUNTIMES[runtime].precisions if x not in lacking), key=slow.__contains__))
+    lacking = RUNTIMES[runtime].lacking()
+    return tuple(name for name in RUNTIMES[runtime].precisions if name not in lacking)
 
 
 @cache

@@ -80,7 +80,7 @@ def test_a_gpu_runtime_that_fails_gives_way_unless_it_was_asked_for(recipe, monk
         Inspector(recipe, runtime="cuda")
     assert choose().runtime == "cuda"
     assert Inspector(recipe).inspect(plate(50)).runtime == "openvino" == choose().runtime
-    assert f"cuda fp32 failed, so {choose('openvino')} is used. The cause: cuDNN is missing." in capsys.readouterr().err
+    assert "cuda fp32 failed, so openvino int8 is used. The cause: cuDNN is missing." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("capability", "usable"), [("6.1", False), ("7.0", False), ("7.5", True), ("12.0", True)])

@@ -29,8 +29,6 @@ class TritonPythonModel(TritonPythonModel):
 
 def test_an_engine_that_cannot_load_or_is_stale_changes_nothing_and_old_engines_go_once_idle(tmp_path, monkeypatch):
     flawscope.enroll(map(plate, range(4)), "plate", networks={"sam": "none"}).save(tmp_path / "plate.recipe")
-    first = choose("openvino").precision
-    second = "fp16" if first == "fp32" else "fp32"
     home, ports, manifest = Home(tmp_path / "home"), free_ports(3), preparing.prepare(tmp_path, choose("openvino"))
     repository.write(manifest, home, repository.PYTHON)
     program = (
@@ -40,8 +38,8 @@ def test_an_engine_that_cannot_load_or_is_stale_changes_nothing_and_old_engines_
         models = set(home.models.iterdir())
         # This Triton has no such backend.
         with pytest.raises(flawscope.ServerError, match="could not load"):
-            live.LiveServer(Ports(*ports), tmp_path, home, "onnxruntime", manifest).swap(second)
-        assert set(home.models.iterdir()) == models and client.inspect(plate(50), "plate").precision == first
+            live.LiveServer(Ports(*ports), tmp_path, home, "onnxruntime", manifest).swap("fp32")
+        assert set(home.models.iterdir()) == models and client.inspect(plate(50), "plate").precision == "int8"
 
         served = live.LiveServer(Ports(*ports), tmp_path, home, repository.PYTHON, manifest)
         with monkeypatch.context() as patched:
@@ -49,11 +47,11 @@ def test_an_engine_that_cannot_load_or_is_stale_changes_nothing_and_old_engines_
             with (templates / "dinov2_encoder/1/model.py").open("a") as script:
                 script.write(STALE)
             patched.setattr(configs, "models_folder", lambda: templates)
-            with pytest.raises(flawscope.ServerError, match=f"fails its self-test on openvino {second}: a frame"):
-                served.swap(second)
-        assert set(home.models.iterdir()) == models and client.inspect(plate(50), "plate").precision == first
+            with pytest.raises(flawscope.ServerError, match="fails its self-test on openvino fp32: a frame"):
+                served.swap("fp32")
+        assert set(home.models.iterdir()) == models and client.inspect(plate(50), "plate").precision == "int8"
 
-        served.swap(second)
+        served.swap("fp32")
         served.drain()
         assert set(home.models.iterdir()) > models
         monkeypatch.setattr(live, "_IDLE_SECONDS", 0)
@@ -62,4 +60,4 @@ def test_an_engine_that_cannot_load_or_is_stale_changes_nothing_and_old_engines_
         while triton.is_model_ready(next(iter(manifest.engines.values()))):
             assert time.monotonic() < deadline
             time.sleep(0.2)
-        assert client.inspect(plate(50), "plate").precision == second
+        assert client.inspect(plate(50), "plate").precision == "fp32"
