@@ -27,6 +27,7 @@ class TritonPythonModel(TritonPythonModel):
 """
 
 
+@pytest.mark.heavy
 def test_an_engine_that_cannot_load_or_is_stale_changes_nothing_and_old_engines_go_once_idle(tmp_path, monkeypatch):
     flawscope.enroll(map(plate, range(4)), "plate", networks={"sam": "none"}).save(tmp_path / "plate.recipe")
     home, ports, manifest = Home(tmp_path / "home"), free_ports(3), preparing.prepare(tmp_path, choose("openvino"))

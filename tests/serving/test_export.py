@@ -54,6 +54,7 @@ def test_triton_serves_the_repository_as_it_is_with_the_text_networks_too(export
     np.testing.assert_allclose(normal[0], inspector.calibration.fitted.prompts[0, 0], atol=1e-4)
 
 
+@pytest.mark.heavy
 def test_an_engine_that_strays_is_refused_and_nothing_is_written(tmp_path, monkeypatch):
     class Mirrored:
         def __init__(self, engine):
