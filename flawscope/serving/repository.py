@@ -34,7 +34,8 @@ def write_steps(manifest: Manifest, home: Home, backend: str, max_queue: int) ->
 
 def add_ensembles(home: Home) -> None:
     for ensemble in reversed(contract.ENSEMBLES):  # Once the default one is ready, all are.
-        _add(home, configs.read(configs.ensembles_folder() / ensemble))
+        if not (home.models / ensemble).exists():  # It does if Triton died while it was loading them.
+            _add(home, configs.read(configs.ensembles_folder() / ensemble))
 
 
 def add_engines(manifest: Manifest, home: Home, backend: str) -> None:
