@@ -18,6 +18,7 @@ from flawscope.errors import ConsoleError
 from flawscope.io.images import read_pages
 from flawscope.monitoring import queries
 from flawscope.monitoring.records import Filter
+from flawscope.stages.verdict import GOOD_IMAGES
 
 _OFFERED = 100  # frames, to a zero-shot recipe
 
@@ -52,7 +53,7 @@ def product(visit: Visit) -> Response:
             records.recipes(),
             next(records.lines(Filter(chosen.name, verdicts=queries.VERDICTS[:3]), 1), None),
         )
-    rough = last and last["thresholds_from"] != "good images"
+    rough = last and last["thresholds_from"] != GOOD_IMAGES
     learned = state["candidate"] and state["unpublished"] and state["candidate"]["good_images"]
     offered = len(_frames(visit, chosen.name, _OFFERED)) if rough and not learned else 0
     return visit.page("setup.html", **state, uploads=chosen.uploads(), sources=sources, offered=offered)
