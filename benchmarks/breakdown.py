@@ -12,17 +12,18 @@ from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
+import numpy as np
+
 import flawscope
 from flawscope import inspector
 from flawscope.arrays import Array
 from flawscope.generated import specimen
-from flawscope.inference import coarse, pipeline
+from flawscope.inference import coarse, graphs, pipeline
 from flawscope.io.images import encode_png, find_images
 from flawscope.models import weights
 from flawscope.models.networks import SIGNATURES, Network
 from flawscope.runtimes import gpu
 from flawscope.runtimes.engine import Engine
-from flawscope.stages import tiles
 
 ENGINE_ROWS = {
     "dinov2_encoder": "image encoder",
@@ -35,6 +36,7 @@ ENGINE_ROWS = {
     "expert": "zoom",
     "sd_upscaler": "diffusion",
 }
+GRAPH_ROWS = dict.fromkeys(graphs.GRAPHS, "memory and map") | {graphs.TILE: "tiles"}
 Sample = dict[str, float]  # seconds by row
 
 
@@ -93,7 +95,7 @@ class EagerEngine:
         import torch
 
         with torch.inference_mode(), torch.device(self._device):
-            answer = self._module(*(torch.tensor(inputs[each.name]) for each in self._signature.inputs))
+            answer = self._module(*(torch.tensor(np.asarray(inputs[each.name])) for each in self._signature.inputs))
         named = dict(zip((each.name for each in self._signature.outputs), answer, strict=True))
         return [named[name].cpu().numpy() for name in outputs]
 
@@ -105,7 +107,7 @@ class Embedded:
         if target == "eager":
             usual = self._inspector.engines
             self._inspector.engines = cache(
-                lambda n: usual(n) if n.kind in ("expert", "sd_upscaler") else EagerEngine(n)
+                lambda n: usual(n) if n.kind in ("expert", "sd_upscaler", *GRAPH_ROWS) else EagerEngine(n)
             )
         shown = "eager PyTorch fp32" if target == "eager" else self._inspector.target
         self.name = f"{self._inspector.calibration.metadata.preset.name}, {shown}, embedded"
@@ -118,11 +120,10 @@ class Embedded:
         watch, engines = Stopwatch(), self._inspector.engines
 
         def engine(network: Network) -> Engine:
-            return SimpleNamespace(run=watch.timed(ENGINE_ROWS[network.kind], engines(network).run))
+            return SimpleNamespace(run=watch.timed((ENGINE_ROWS | GRAPH_ROWS)[network.kind], engines(network).run))
 
         places = [
             (inspector, "read_pages", "decoding"),
-            (tiles, "working_image", "tiles"),
             (pipeline, "detect", "memory and map"),
             (coarse.Scorer, "head", "text lookup"),
             (coarse.fineprompt, "position_of", "FinePrompt"),
@@ -139,7 +140,7 @@ class Embedded:
 
 
 class Served:
-    """Triton counts by model: `memory and map` has decoding and tiles too, and zoom's networks have their own rows."""
+    """Triton counts by model: `first look` has decoding and DINOv2 too, and zoom's networks have their own rows."""
 
     def __init__(self, address: str, recipe: Path) -> None:
         import tritonclient.grpc
@@ -177,7 +178,7 @@ class Served:
             inside = sum(spent[step, "success"] - spent[step, "queue"] for step in steps)
             return inside - sum(spent[kind, "success"] for kind in kinds)
 
-        rows["memory and map"] = own(("detect", "zoom"), [kind for kind in ENGINE_ROWS if not kind.startswith("sam")])
+        rows["first look"] = own(("detect", "zoom"), [kind for kind in ENGINE_ROWS if not kind.startswith("sam")])
         rows["BPPC"], rows["outline"] = own(["bppc"], ["sam_encoder"]), own(["admit", "outline"], ["sam_decoder"])
         rows["Triton's queues"] = sum(
             spent[model, "queue"] for model in (*ENGINE_ROWS, "admit", "detect", "zoom", "bppc", "outline")

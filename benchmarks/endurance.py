@@ -129,7 +129,7 @@ def fairness(server: Server, small: bytes) -> None:
 
 def kill_and_stop(server: Server, image: bytes) -> None:
     with Client(server.address) as client:
-        next(each for each in server.family() if "dinov2_encoder" in " ".join(each.cmdline())).kill()
+        next(each for each in server.family() if "/detect/" in " ".join(each.cmdline())).kill()
         start = time.perf_counter()
         while client.is_ready():
             time.sleep(0.02)

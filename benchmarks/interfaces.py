@@ -11,20 +11,27 @@ import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
 import cv2
 import numpy as np
+from breakdown import Stopwatch
 from peer import SHOTS
 from served import COMMAND, serving
 from timing import forget_features, in_turns, seconds, timer
 from tuning import write_trial
 
 import flawscope
+from flawscope.arrays import Array
 from flawscope.evaluation.datasets import Sample, find_categories
+from flawscope.io.images import read_pages
+from flawscope.models.networks import Network
+from flawscope.runtimes.engine import Engine
 from flawscope_client import Client
 
 Rows = Iterator[tuple[str, str]]
@@ -51,6 +58,30 @@ def command_line(recipe: Path, good: Sequence[Path]) -> Rows:
     looped, together = np.median([list(map(seconds, ways)) for _ in range(5)], axis=0)
     yield "`inspect_many`, of the time of a loop", f"{together / looped:.2f}×"
     yield "Peak memory inspecting", f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9:.2f} GB"
+
+
+def outside_the_engines(recipe: Path, good: Sequence[Path]) -> Rows:
+    """For raw frames that pass. ONNX Runtime hands its tensors on as on a GPU, so the host's reads can be counted."""
+    inspector = flawscope.Inspector(recipe, runtime="onnxruntime")
+    frames = [x for x in (read_pages(path, "")[0] for path in good) if inspector.inspect(x).verdict == "pass"]
+    engines, answers, rows = inspector.engines, list[Any](), []
+
+    def watched(network: Network) -> Engine:
+        def run(inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+            answers.extend(found := engines(network).run(inputs, outputs))
+            return found
+
+        return SimpleNamespace(run=lambda *given: watch.timed("engines", run)(*given))
+
+    inspector.engines = cache(watched)
+    for frame in frames * 3:
+        watch = Stopwatch()
+        watch.timed("host", inspector.inspect)(frame)
+        rows.append((*watch.seconds.values(), sum(each.host.nbytes for each in answers if each.host is not None)))
+        answers.clear()
+    host, inside, read = np.median(rows, axis=0)
+    yield "Host time outside the engines", f"{1000 * host:.1f} ms, beside {1000 * inside:.0f} in them"
+    yield "Bytes that the host reads of their answers", f"{read / 1000:.0f} KB"
 
 
 def changes(scratch: Path, references: Sequence[Path], tests: Sequence[Sample]) -> Rows:
@@ -103,7 +134,7 @@ def many_good_images(recipe: Path, good: Sequence[Path], references: Sequence[Pa
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=("command", "changes", "grpc", "images"))
+    parser.add_argument("--only", choices=("command", "host", "changes", "grpc", "images"))
     args = parser.parse_args()
     warnings.simplefilter("ignore", flawscope.EnrolmentWarning)
     (category,) = find_categories(args.folder)
@@ -112,6 +143,7 @@ if __name__ == "__main__":
     flawscope.enroll(references[:SHOTS], category.name).save(recipe := scratch / "part.recipe")
     parts = {
         "command": command_line(recipe, good),
+        "host": outside_the_engines(recipe, good),
         "changes": changes(scratch, references, tests),
         "grpc": over_grpc(recipe, good),
         "images": many_good_images(recipe, good, references),

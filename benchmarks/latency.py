@@ -28,7 +28,17 @@ PAPER = {
 }
 ROWS = (
     *("decoding", "tiles", "Grounding DINO", "FinePrompt", "image encoder", "text lookup", "ADCI", "memory and map"),
-    *("zoom", "diffusion", "BPPC", "SAM encoder", "SAM decoder", "outline", "Triton's queues", "transport"),
+    *(
+        "first look",
+        "zoom",
+        "diffusion",
+        "BPPC",
+        "SAM encoder",
+        "SAM decoder",
+        "outline",
+        "Triton's queues",
+        "transport",
+    ),
 )
 Run = dict[str, Any]  # as it is written to JSON
 

@@ -14,7 +14,7 @@ from flawscope.arrays import Array
 from flawscope.evaluation.datasets import Category, find_categories
 from flawscope.evaluation.metrics import overlap
 from flawscope.io.images import read_pages
-from flawscope.stages import drawn_flaws, foreground, regions
+from flawscope.stages import drawn_flaws, regions
 
 SPOTS, SPOT_PX = 10, 19
 
@@ -44,7 +44,7 @@ def figures(category: Category, shots: int) -> list[float]:
             ratios += [length_ratio(result, truth)] if result.defects else []
     for seed, sample in enumerate([each for each in tests if not each.defective][:SPOTS]):
         image = inspector.calibration.metadata.preprocessed(read_pages(sample.image, category.name)[0])
-        barrier = foreground.barrier(foreground.lab(image.pixels, image.tiling.patch_px))
+        barrier = image.barrier(inspector.engines)
         at_xy = drawn_flaws.place_on_part(barrier, barrier >= 0, np.random.default_rng(seed))
         result = inspector.inspect(spotted := drawn_flaws.spot(image.frame, at_xy, SPOT_PX, 0.6))
         drawn += [length_ratio(result, np.atleast_3d(spotted != image.frame).any(axis=2))] if result.defects else []

@@ -10,10 +10,12 @@ answers = os.fdopen(os.dup(1), "w", buffering=1)
 os.dup2(2, 1)  # The libraries print.
 
 if __name__ == "__main__":
+    import cv2
     import torch
     from anomalib.data.utils import read_image
     from anomalib.deploy import OpenVINOInferencer
     from anomalib.models import AnomalyDINO
+    from PIL import Image
 
     torch.set_grad_enabled(False)
     preparing = AnomalyDINO.configure_pre_processor(image_size=(448, 448))
@@ -28,11 +30,16 @@ if __name__ == "__main__":
     peer.fit()
     peer.eval()
     with tempfile.TemporaryDirectory() as scratch:
-        graph = peer.to_openvino(scratch, input_size=read_image(sys.argv[1]).shape[:2])
-        forms = {
-            "torch": in_torch,
-            "openvino": OpenVINOInferencer(graph, device="CPU", config={"CACHE_DIR": ""}).predict,
-        }
+        size = Image.open(sys.argv[1]).size
+        graph = peer.to_openvino(scratch, input_size=size[::-1])
+        exported = OpenVINOInferencer(graph, device="CPU", config={"CACHE_DIR": ""})
+
+    def in_openvino(path: str) -> object:
+        """The export takes one size."""
+        image = read_image(path)
+        return exported.predict(image if image.shape[1::-1] == size else cv2.resize(image, size))
+
+    forms = {"torch": in_torch, "openvino": in_openvino}
     for line in sys.stdin:
         form, path = line.rstrip("\n").split(" ", 1)
         start = time.perf_counter()

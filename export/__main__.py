@@ -14,7 +14,7 @@ from rich.markup import escape
 
 from flawscope.errors import FlawscopeError
 from flawscope.models.networks import SIGNATURES, Network
-from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, GRAPH_FILE, SEVEN_BITS, GraphCard, graph_card
+from flawscope.runtimes.graphs import CARD_FILE, ERROR_FILE, FUSED, GRAPH_FILE, SEVEN_BITS, GraphCard, graph_card
 
 _CALIBRATION_PATCHES = 32
 
@@ -38,9 +38,10 @@ def export(network: Network, graph: Path, form: str, source: Path | None, images
         from flawscope.runtimes.profiles import require_like_fp32
 
         from .fp16 import halve
+        from .fused import fuse
 
-        with console.status("Converting to FP16"):
-            halve(network, source, graph)
+        with console.status("Converting"):
+            fuse(source, graph) if form.endswith(FUSED) else halve(network, source, graph)
             return GraphCard(relative_error=require_like_fp32(OnnxRuntimeEngine(graph), network, form))
     from flawscope.models.weights import fetch
 

@@ -146,9 +146,9 @@ class _Remembering:
         self._answers: dict[bytes, list[Array]] = {}
 
     def run(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
-        if any(x.dtype == np.float32 for x in inputs.values()):  # small networks, with large inputs
+        if "pixels" not in inputs:  # small networks, with large inputs
             return self._engine.run(inputs, outputs)
-        key = hashlib.sha256(b"".join(x.tobytes() for x in inputs.values())).digest()
+        key = hashlib.sha256(b"".join(np.asarray(x).tobytes() for x in inputs.values())).digest()
         if key not in self._answers:
             self._answers[key] = self._engine.run(inputs, outputs)
         return self._answers[key]

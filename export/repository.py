@@ -52,7 +52,7 @@ def export(
     engines = preparing.engines_for(networks, target)
     manifest = Manifest(target=target, calibrations={}, broken={}, engines={})
     if recipes:
-        manifest = preparing.prepare(recipes, target)
+        manifest = preparing.prepare(recipes, target, hosts=False)
         if manifest.broken:
             raise ServerError(" ".join(manifest.broken.values()))
     found = parity.measure(blank, target)
@@ -73,7 +73,7 @@ def export(
 
 def _int8_shares(networks: list[Network], target: Target) -> dict[str, float]:
     quantised = [network for network in networks if target.precision_of(network) == "int8"]
-    forms = {each: target.form_of(each).removesuffix("+fp16") for each in quantised}
+    forms = {each: target.form_of(each).partition("+")[0] for each in quantised}
     return {each.kind: graph_card(each, form, target.int8_images).int8_share for each, form in forms.items()}
 
 

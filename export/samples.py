@@ -1,16 +1,18 @@
 """The images that INT8 is calibrated on, and others that it is then checked on."""
 
+import numpy as np
+
 from flawscope.arrays import Array
 from flawscope.generated import specimen
 from flawscope.runtimes import int8_images
-from flawscope.stages import merging, tiles
+from flawscope.stages import tiles
 
 _CALIBRATION_PARTS, _CHECK_PARTS = range(1000, 1018), range(2000, 2004)
 
 
 def as_inputs(pixels: Array, patch_px: int) -> dict[str, Array]:
     """`pixels` are [1, height, width, 3]. SAM's encoder has no `patch_px`, and takes them alone."""
-    kept = {"kept": merging.all_patches(pixels[0], patch_px).reshape(1, -1)} if patch_px else {}
+    kept = {"kept": np.arange(pixels[0, ..., 0].size // patch_px**2, dtype=np.int64)[None]} if patch_px else {}
     return {"pixels": pixels, **kept}
 
 

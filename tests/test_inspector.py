@@ -70,10 +70,10 @@ def test_a_failing_camera_is_an_error_that_names_it(inspector, frame, cause):
 
 def test_a_scan_with_more_white_than_the_enrolled_ones_is_not_saturated():
     def scan(tracks):
-        board = np.full((400, 400, 3), 255, np.uint8)
+        board = np.full((400, 400), 255, np.uint8)
         for x in range(10, 10 + 20 * tracks, 20):
             board[:, x : x + 12] = 0
-        return Exposure.of(board)
+        return Exposure.of(board[::2, ::2].copy())
 
     limits = exposure.limits_of([scan(19), scan(18)])
     assert exposure.fault(scan(5), limits) is None and "saturated" in exposure.fault(scan(0), limits)
@@ -99,13 +99,15 @@ def test_a_faint_speck_on_a_smooth_face_is_not_skipped_with_the_plain_ground():
     assert found.defects[0].centre == pytest.approx((245, 245), abs=10)
 
 
-def test_a_score_that_is_not_a_number_is_an_error(inspector):
+@pytest.mark.parametrize("kind", ["tile", "dinov2_encoder", "describe", "match", "surface", "colour"])
+def test_a_score_that_is_not_a_number_is_an_error(inspector, kind):
     class Broken:
         def __init__(self, network):
-            self.engine = inspector.target.engine(network)
+            self.engine, self.breaks = inspector.target.engine(network), network.kind == kind
 
         def run(self, inputs, outputs):
-            return [np.full_like(x, np.nan) for x in self.engine.run(inputs, outputs)]
+            answers = map(np.asarray, self.engine.run(inputs, outputs))
+            return [np.full_like(x, np.nan) if self.breaks and x.dtype == np.float32 else x for x in answers]
 
     with pytest.raises(flawscope.EngineError, match="not numbers"):
         pipeline.detect([plate(50)], "it", inspector.calibration, Broken)

@@ -10,6 +10,7 @@ from helpers import SPOT_XY, json_lines, plate, run, write
 import flawscope
 from flawscope.generated import specimen
 from flawscope.inference import pipeline
+from flawscope.inference.graphs import GRAPHS
 from flawscope.models import heads
 from flawscope.models.presets import PRESETS
 from flawscope.stages import snapping
@@ -78,7 +79,7 @@ def test_a_clean_part_meets_neither_the_head_nor_sam(inspector, spot, expected):
     findings = pipeline.detect([plate(50, spot=spot)], "it", inspector.calibration, engines)
     findings = pipeline.zoom(findings, inspector.calibration, engines)
     pipeline.outline(pipeline.prompt(findings, metadata, engines), inspector.calibration, engines)
-    assert used == {"dinov2_encoder"} | expected
+    assert used - GRAPHS.keys() == {"dinov2_encoder"} | expected
 
 
 def test_sam_brings_the_outline_closer_to_drawn_stains(inspector, good_folder, monkeypatch):

@@ -43,7 +43,9 @@ _CODE = [f"flawscope.{name}:*.py" for name in ("calibration", "checks", "inferen
 def method_key(preset: Preset, target: Target) -> str:
     """All that shapes a calibration, besides its recipe."""
     graphs = [target.graph_key(network) for network in (preset.text, *preset.inspecting())]
-    code = cache.code_digest(*_CODE, "flawscope:data/*.toml", "flawscope.recipes:descriptions.py")
+    code = cache.code_digest(
+        *_CODE, "flawscope:data/*.toml", "flawscope:data/graphs/*", "flawscope.recipes:descriptions.py"
+    )
     return cache.fingerprint(preset.model_dump(), graphs, target.fingerprint(), code)
 
 

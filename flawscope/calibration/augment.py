@@ -124,7 +124,7 @@ def _closely(images: Images, index: int, view: int, variation: Variation, count:
     step = scorer.preset.zoom.regions
     groups = (regions[start : start + step] for start in range(0, len(regions), step))
     closer = (pair for group in groups for pair in refine.close_stages(seen, group, scorer.preset, scorer.engines))
-    return np.pad(np.concatenate([encoded.descriptors() for _, encoded in closer]), ((0, 0), (0, 3)))
+    return np.pad(np.concatenate([encoded.descriptors(scorer.engines) for _, encoded in closer]), ((0, 0), (0, 3)))
 
 
 def _candidates(
@@ -174,7 +174,7 @@ class _Sampler:
             self._basis = memory_bank.principal_axes(tokens[:, :-3])
         keys, weights = memory_bank.keys_of(tokens[:, :-3], tokens[:, -3:], self._basis), np.ones(len(tokens))
         if self._seen.size:
-            nearest = self._seen[memory_bank.nearest(keys, memory_bank.index_of(self._seen))[:, 0]]
+            nearest = self._seen[memory_bank.nearest(keys, memory_bank.index_of(self._seen))]
             weights = np.square(keys - nearest).sum(axis=1) ** 2
         chosen = np.argsort(-weights / self._rng.standard_exponential(len(tokens)))[:quota]
         new = keys[chosen[: 1 + quota // 4]]

@@ -11,9 +11,9 @@ from flawscope.calibration.augment import Banks
 from flawscope.calibration.references import Images
 from flawscope.checks import CHECKS, SURFACE
 from flawscope.checks.interface import Check, Example, Examples
+from flawscope.checks.surface import Surface
 from flawscope.inference import refine, scoring
 from flawscope.inference.coarse import EncodedFrame, Scorer, coarse_maps
-from flawscope.inference.features import matched
 from flawscope.inference.preprocess import Preprocessed
 from flawscope.inference.states import Suspicious
 from flawscope.progress import track
@@ -127,7 +127,7 @@ class GoodParts:
     defective: Sequence[Example] = ()
 
     def example(self, index: int, bank: MemoryBank) -> Example:
-        features = matched(self.images.encoded(index).described, bank)
+        features = self.images.scorer.matched(self.images.encoded(index).described, bank)
         return Example.of(features, _RESIDUALS // min(self.enrolled, self.most_examples))
 
     @property
@@ -193,7 +193,7 @@ def against_a_few(good: GoodParts, enrolled: Array, few: int, times: int) -> Arr
     Defective parts can vouch for each other in a large bank, but seldom meet in a small one.
     """
     count, logs = len(np.unique(good.parts[enrolled])) // few, np.zeros(len(enrolled))
-    sets, plain = good.parts % count, {SURFACE: CHECKS[SURFACE].fit(Examples(()))}
+    sets, plain = good.parts % count, {SURFACE: Surface.unwhitened(len(good.banks.whole.clusters.basis))}
     for each in track(range(count), "Looking for defective parts"):
         scorer = good.images.scorer.fitted_with(checks=plain, memory=good.banks.whole.bank(~enrolled | (sets != each)))
         scorer = replace(scorer, preset=scorer.preset.model_copy(update={"zoom": None}))

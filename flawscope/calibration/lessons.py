@@ -13,7 +13,6 @@ from flawscope.checks import SURFACE, TAUGHT
 from flawscope.checks.interface import Example, Examples
 from flawscope.checks.taught import Taught
 from flawscope.inference.coarse import NOTHING, Scorer, encode_frame
-from flawscope.inference.features import matched
 from flawscope.io.images import read_pages
 from flawscope.progress import track
 from flawscope.recipes.recipe import Lesson
@@ -77,4 +76,4 @@ def _example(images: Images, index: int, lesson: Lesson, view: int, variation: V
             return _example(images, index, lesson if view else replace(lesson, mask=None), 0, variation, scorer)
     assert scorer.fitted.memory
     frame = encode_frame(image, images.scorer, NOTHING) if view else images.encoded(index)
-    return Example.of(matched(frame.described, scorer.fitted.memory), 0, place, lesson.kind)
+    return Example.of(scorer.matched(frame.described, scorer.fitted.memory), 0, place, lesson.kind)

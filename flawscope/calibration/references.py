@@ -62,7 +62,8 @@ class Images:
         """Leave-one-out meets each image several times."""
         if (frame := self._kept.get(key)) is None:
             frame = encode_frame(image, self.scorer)
-            halved = replace(frame.described, descriptors=frame.described.descriptors.astype(np.float16))
+            seen = frame.described
+            halved = replace(seen, descriptors=np.array(seen.descriptors, np.float16), colours=np.array(seen.colours))
             frame = replace(frame, described=halved, tiles=(), guesses=np.zeros(0, np.float32))
             if halved.descriptors.nbytes <= self._room:
                 self._kept[key], self._room = frame, self._room - halved.descriptors.nbytes

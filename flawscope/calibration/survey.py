@@ -12,7 +12,7 @@ from flawscope.calibration.references import Images
 from flawscope.checks import position
 from flawscope.inference.coarse import encode_frame
 from flawscope.inference.features import Described
-from flawscope.stages import augmentations, copies, memory_bank, merging, tiles
+from flawscope.stages import augmentations, copies, memory_bank, tiles
 from flawscope.stages.augmentations import Variation
 from flawscope.stages.exposure import Exposure
 
@@ -32,8 +32,8 @@ class Survey:
     @classmethod
     def of(cls, images: Images, count: int) -> "Survey":
         """Of the first `count`."""
-        pixels = (images[i].pixels for i in range(count))
-        glances = [(copies.thumbnail(x), sum(cv2.mean(x)) / 3, Exposure.of(x)) for x in pixels]
+        seen, engines = (images[i] for i in range(count)), images.scorer.engines
+        glances = [(copies.thumbnail(x.pixels), sum(cv2.mean(x.pixels)) / 3, x.exposure(engines)) for x in seen]
         thumbnails, brightnesses, exposures = zip(*glances, strict=True)
         return cls(np.array(copies.group_copies(thumbnails)), exposures, augmentations.light_range(brightnesses))
 
@@ -53,7 +53,7 @@ def resolution(images: Images, count: int) -> int:
         probed = [finer[i] for i in range(min(count, _PROBED))]
         if any(each.tiling.count > 1 or each.pixels.shape[0] > 1.25 * each.size_hw[0] for each in probed):
             continue
-        tokens = [len(np.unique(merging.merged_tokens(each.pixels, each.tiling.patch_px))) for each in probed]
+        tokens = [len(np.unique(each.cut(images.scorer.engines)[0].merged())) for each in probed]
         if np.median(tokens) <= _TOKENS * preset.side_patches**2:
             return side
     return preset.side_patches
@@ -82,8 +82,7 @@ def variation(images: Images, survey: Survey, rotates: bool | None, flips: bool 
 def is_fixtured(images: Images, survey: Survey) -> bool:
     frames = [images.encoded(i).described for i in survey.distinct()[: 2 * _PROBED]]
     basis = memory_bank.principal_axes(np.concatenate([each.descriptors for each in frames]))
-    keys = (memory_bank.keys_of(each.descriptors, each.token_colours, basis) for each in frames)
-    return position.is_fixtured([each.patches(some) for each, some in zip(frames, keys, strict=True)])
+    return position.is_fixtured([each.patches(basis) for each in frames])
 
 
 def _unexplained(images: Images, chosen: Sequence[int], variation: Variation) -> float:
@@ -102,6 +101,6 @@ def _unexplained(images: Images, chosen: Sequence[int], variation: Variation) ->
     keys, costs = [np.concatenate(views) @ basis for views in seen], []
     for i, views in enumerate(seen):
         own, rest = views[0] @ basis, np.concatenate(keys[:i] + keys[i + 1 :])
-        gaps = np.square(own - rest[memory_bank.nearest(own, memory_bank.index_of(rest))[:, 0]]).sum(axis=1)
+        gaps = np.square(own - rest[memory_bank.nearest(own, memory_bank.index_of(rest))]).sum(axis=1)
         costs.append(np.sort(gaps)[-len(gaps) // 20 :].mean())
     return float(np.mean(costs))

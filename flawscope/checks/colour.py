@@ -4,9 +4,15 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import cv2
-import numpy as np
+from array_api_compat import array_namespace
 
-from flawscope.checks.interface import Examples, Features, Reading
+from flawscope.arrays import Array
+from flawscope.checks.interface import Examples, Features, Reading, Run
+from flawscope.stages.foreground import LIGHTNESS
+from flawscope.stages.tensors import Named, median
+
+_BLACK = 16 * LIGHTNESS  # With this added to L, a change of light scales all three axes alike.
+_LIGHT = 1.5  # the most by which it does so
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,21 @@ class Colour:
     def fit(cls, examples: Examples) -> Self:
         return cls()
 
-    def score(self, frame: Features) -> Reading:
+    @staticmethod
+    def graph(colours: Array, neighbour_colours: Array, sources: Array) -> Named:
+        """From each patch's colour to the nearest of its neighbours', in the light of this frame."""
+        xp = array_namespace(colours)
+        own, theirs = (
+            xp.concat([each[:1] + _BLACK, each[1:]])
+            for each in (
+                colours.reshape(-1, 1, 3).swapaxes(0, 2),
+                neighbour_colours[sources.reshape(-1)].swapaxes(0, 2),
+            )
+        )
+        offsets = theirs - own * median(theirs[0, 0] / own[0, 0]).clip(1 / _LIGHT, _LIGHT)
+        return {"gaps": xp.sqrt(xp.min((offsets * offsets).sum(0), axis=0)).reshape(sources.shape)}
+
+    def score(self, frame: Features, run: Run) -> Reading:
+        (gaps,) = run("gaps", colours=frame.colours, neighbour_colours=frame.neighbour_colours, sources=frame.sources)
         # A patch on an edge mixes two colours in any shares, but its neighbours do not.
-        return Reading(cv2.blur((frame.colour_gaps * frame.weights).astype(np.float32), (3, 3)), ["wrong colour"])
+        return Reading(cv2.blur(gaps * frame.weights, (3, 3)), ["wrong colour"])

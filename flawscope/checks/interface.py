@@ -1,13 +1,15 @@
 """What every check is given, and what it gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Protocol, Self
 
 import cv2
 import numpy as np
 
 from flawscope.arrays import Array
+from flawscope.stages.tensors import Named
 
 _BORDER = 0.8  # The frame's edge cuts its outer patches differently every time, and good parts score higher there.
 _BACKGROUND, _EDGE = 0.5, 8  # the weight of a smooth background; the edge, in Lab units, behind which all counts fully
@@ -22,11 +24,13 @@ class Patches:
     barrier: Array  # see stages.foreground
     counted: Array  # bool: not ignored
 
-    def weights(self) -> Array:
-        near_part = cv2.dilate(self.barrier, np.ones((3, 3), np.uint8))
-        weights = _BORDER * (_BACKGROUND + (1 - _BACKGROUND) * np.minimum(near_part / _EDGE, 1))
-        weights[1:-1, 1:-1] /= _BORDER
-        return weights * self.counted
+
+def weights_of(barrier: Array, counted: Array) -> Array:
+    """How much each patch counts."""
+    near_part = cv2.dilate(barrier, np.ones((3, 3), np.uint8))
+    weights = _BORDER * (_BACKGROUND + (1 - _BACKGROUND) * np.minimum(near_part / _EDGE, 1))
+    weights[1:-1, 1:-1] /= _BORDER
+    return weights * counted
 
 
 @dataclass(frozen=True)
@@ -41,24 +45,43 @@ class Spots:
 
 @dataclass(frozen=True)
 class Features:
-    """One frame, matched against the memory bank. Plain patches share a token."""
+    """One frame, matched against the memory bank. Plain patches share a token.
 
-    patches: Patches
-    weights: Array  # [rows, columns], of `patches`
-    sources: Array  # [rows, columns]: each patch's token
+    The first five may lie on the device, and are read only by graphs or with `np.asarray`.
+    """
+
+    keys: Array  # [tokens, n]: as in Patches
     residuals: Array  # [tokens, width]
     distances: Array  # [tokens]: the cosine distance to the nearest neighbour
-    colour_gaps: Array  # [rows, columns]: in Lab units, to the neighbour that is nearest in colour
+    neighbour_colours: Array  # [tokens, neighbours, 3]
+    colours: Array  # [rows, columns, 3]
+    sources: Array  # [rows, columns]: each patch's token
+    barrier: Array
+    counted: Array
+
+    @cached_property
+    def weights(self) -> Array:
+        return weights_of(self.barrier, self.counted)
+
+    @property
+    def nearest(self) -> Array:
+        """The distances, as a grid."""
+        return np.asarray(self.distances)[self.sources]
+
+    @cached_property
+    def patches(self) -> Patches:
+        return Patches(np.asarray(self.keys)[self.sources], self.barrier, self.counted)
 
     def spots(self, within: Array | None = None) -> Spots:
         """`within` is a bool grid."""
-        heat = (np.einsum("ij,ij->i", self.residuals, self.residuals)[self.sources] * self.weights).ravel()
+        residuals = np.asarray(self.residuals)
+        heat = (np.einsum("ij,ij->i", residuals, residuals)[self.sources] * self.weights).ravel()
         places = np.arange(heat.size) if within is None else np.flatnonzero(within)
         ranked = places[np.argsort(-heat[places], kind="stable")]
         places = np.append(ranked[:_HOTTEST], ranked[_HOTTEST :: 1 + len(ranked) // _HOTTEST])
         at = np.divmod(places, self.sources.shape[1])
         places_xy = (np.column_stack(at[::-1]) + 0.5) / self.sources.shape[::-1]
-        return Spots(self.residuals[self.sources[at]], self.patches.keys[at], self.weights[at], places_xy)
+        return Spots(residuals[self.sources[at]], self.patches.keys[at], self.weights[at], places_xy)
 
 
 @dataclass(frozen=True)
@@ -74,7 +97,7 @@ class Example:
     def of(cls, frame: Features, samples: int, defect: Array | None = None, kind: str = "") -> "Example":
         counted = frame.sources[frame.patches.counted]
         sample = np.random.default_rng(0).permutation(counted)[:samples]
-        return cls(frame.patches, frame.residuals[sample], frame.spots(defect), kind)
+        return cls(frame.patches, np.asarray(frame.residuals)[sample], frame.spots(defect), kind)
 
 
 @dataclass(frozen=True)
@@ -93,6 +116,12 @@ class Reading:
     named: Array | None = None  # a grid of indices into `kinds`
 
 
+class Run(Protocol):
+    def __call__(self, *outputs: str, **inputs: Array) -> list[Array]:
+        """Those outputs of the check's graph. Inputs that are the check's own arrays are on the device already."""
+        ...
+
+
 class Check(Protocol):
     """A frozen dataclass of arrays, which is how it is cached."""
 
@@ -106,10 +135,12 @@ class Check(Protocol):
     gross: ClassVar[bool]
     # Its raw score is the mean of so many of the hottest patches.
     patches: ClassVar[int]
+    # All its work on features, as in stages.tensors. It is exported, and gives only small maps.
+    graph: ClassVar[Callable[..., Named]]
 
     @classmethod
     def fit(cls, examples: Examples) -> Self | None:
         """None where the check has nothing to go by."""
         ...
 
-    def score(self, frame: Features) -> Reading: ...
+    def score(self, frame: Features, run: Run) -> Reading: ...

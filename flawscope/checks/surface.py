@@ -6,7 +6,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from flawscope.arrays import Array
-from flawscope.checks.interface import Examples, Features, Reading
+from flawscope.checks.interface import Examples, Features, Reading, Run
+from flawscope.stages.tensors import Named, median, squares
 
 _SHRINKAGE, _FEW_PARTS = 0.2, 32  # The fewer the parts, the less they say of how the next will differ.
 # A pose or a light that is new raises the whole part, so this share of its median is taken off.
@@ -23,27 +24,32 @@ class Surface:
     gross: ClassVar[bool] = False
     patches: ClassVar[int] = 2
 
-    whitener: Array  # [width, width]; or a 1, where no second part shows how parts differ
+    whitener: Array  # [width, width]
+
+    @classmethod
+    def unwhitened(cls, width: int) -> Self:
+        return cls(np.eye(width, dtype=np.float32))
 
     @classmethod
     def fit(cls, examples: Examples) -> Self:
-        if examples.parts < 2:
-            return cls(np.ones((), np.float32))
         residuals = np.concatenate([each.residuals for each in examples.usual])
+        if examples.parts < 2:  # Nothing shows how parts differ.
+            return cls.unwhitened(residuals.shape[1])
         covariance = (residuals.T @ residuals).astype(np.float64)
         covariance *= len(covariance) / (np.trace(covariance) + 1e-12)
         shrinkage = _SHRINKAGE + _FEW_PARTS / examples.parts**2
         root = np.linalg.cholesky((covariance + shrinkage * np.eye(len(covariance))) / (1 + shrinkage))
         return cls(np.linalg.inv(root).T.astype(np.float32, order="C"))
 
-    def whitened(self, residuals: Array) -> Array:
-        return np.dot(residuals, self.whitener)
+    @staticmethod
+    def graph(residuals: Array, sources: Array, weights: Array, whitener: Array) -> Named:
+        distances = squares(residuals @ whitener)[sources]
+        heat = distances * weights
+        return {"heat": heat - _SHARED * median(heat, weights >= weights.max() * _ON_PART), "distances": distances}
 
-    def distances(self, residuals: Array) -> Array:
-        whitened = self.whitened(residuals)
-        return np.einsum("ij,ij->i", whitened, whitened)
+    def score(self, frame: Features, run: Run) -> Reading:
+        return Reading(np.maximum(self.answer("heat", frame, run), 0))
 
-    def score(self, frame: Features) -> Reading:
-        heat = self.distances(frame.residuals)[frame.sources] * frame.weights
-        on_part = heat[frame.weights >= frame.weights.max() * _ON_PART]
-        return Reading(np.maximum(heat - np.float32(_SHARED * np.median(on_part)), 0))
+    def answer(self, output: str, frame: Features, run: Run) -> Array:
+        inputs = {"residuals": frame.residuals, "sources": frame.sources, "weights": frame.weights}
+        return run(output, whitener=self.whitener, **inputs)[0]

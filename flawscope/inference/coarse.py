@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from flawscope.arrays import Array
 from flawscope.checks import CHECKS, PRESENCE, SURFACE
-from flawscope.checks.interface import Check, Features, Patches
+from flawscope.checks.interface import Check, Features, Run, weights_of
 from flawscope.errors import EngineError
-from flawscope.inference.encoder import Encoded, encode
+from flawscope.inference import graphs
+from flawscope.inference.encoder import Encoded, encode, require_numbers
 from flawscope.inference.features import Described, describe, matched
 from flawscope.inference.preprocess import Preprocessed
 from flawscope.inference.zoning import Areas
 from flawscope.models.presets import Preset
 from flawscope.recipes.zones import Zone
 from flawscope.runtimes.engine import Engines
+from flawscope.runtimes.resident import Resident
 from flawscope.stages import fineprompt, fusion, screening, tiles, verdict, zero_shot, zoom
 from flawscope.stages.memory_bank import MemoryBank
 from flawscope.stages.registration import LOST, Template
@@ -36,6 +40,15 @@ class FittedModel:
     caption: Array | None = None  # the detector's token ids
     ignored: Array | None = None  # uint8, white where nothing counts
     template: Template | None = None  # what the zones were drawn on
+
+    @cached_property
+    def _resident(self) -> dict[int, Resident]:
+        parts = filter(None, (self.memory, self.close_memory, *self.checks.values()))
+        return {id(array): Resident(array) for part in parts for array in vars(part).values()}
+
+    def on_device(self, inputs: dict[str, Array]) -> dict[str, Any]:
+        """Those that are its own arrays go to the device once, and stay there for as long as it lives."""
+        return {name: self._resident.get(id(array), array) for name, array in inputs.items()}
 
 
 @dataclass(frozen=True)
@@ -84,8 +97,14 @@ class Scorer:
     def fitted_with(self, **changes: object) -> "Scorer":
         return replace(self, fitted=replace(self.fitted, **changes))  # type: ignore[arg-type]
 
-    def encoded_tiles(self, image: Preprocessed) -> Iterator[Encoded]:
-        return encode(tiles.cut(image.pixels, image.tiling), self.preset, self.engines, image.tiling.patch_px)
+    def matched(self, frame: Described, bank: MemoryBank) -> Features:
+        return matched(frame, self.fitted.on_device(vars(bank)), self.engines)
+
+    def graph_of(self, check: str) -> Run:
+        def run(*outputs: str, **inputs: Array) -> list[Array]:
+            return [*map(np.asarray, graphs.run(self.engines, check, *outputs, **self.fitted.on_device(inputs)))]
+
+        return run
 
     def head(self, encoded: Encoded, boxes: Array) -> tuple[Array, Array]:
         """Logits, and how well each description matches each patch."""
@@ -120,7 +139,8 @@ def encode_frame(image: Preprocessed, scorer: Scorer, boxes: Array | None = None
     held, answers = [], []
 
     def passing() -> Iterator[Encoded]:
-        for tile in scorer.encoded_tiles(image):
+        for cut in image.cut(scorer.engines):
+            tile = encode(cut, scorer.preset, scorer.engines)
             if asks_head:
                 answers.append(scorer.head(tile, found))
             elif image.tiling.count <= _TILES_HELD:
@@ -128,8 +148,7 @@ def encode_frame(image: Preprocessed, scorer: Scorer, boxes: Array | None = None
             yield tile
 
     pose = scorer.fitted.template.pose(image.pixels) if scorer.fitted.template else LOST
-    described = describe(image, passing(), scorer.areas(pose).hidden(image.tiling.grid_hw))
-    require_numbers(described.descriptors)
+    described = describe(image, passing(), scorer.areas(pose).hidden(image.tiling.grid_hw), scorer.engines)
     stitched = (tiles.stitch(maps, image.tiling) for maps in zip(*answers, strict=True))
     return EncodedFrame(described, found, pose, tuple(held), *stitched)
 
@@ -146,10 +165,10 @@ def opinion(image: Preprocessed, frame: EncodedFrame, hot: Array, scorer: Scorer
     tiling, answers = image.tiling, []
     for i, box in enumerate(tiles.boxes(tiling)):
         if (own := zoom.under(hot, box)).any():
-            again = encode(
-                [zoom.crop(image.pixels, box, tiling.grid_hw)], scorer.preset, scorer.engines, tiling.patch_px
+            tile = (
+                frame.tiles[i] if frame.tiles else encode(image.cut(scorer.engines)[i], scorer.preset, scorer.engines)
             )
-            answers.append(scorer.head(frame.tiles[i] if frame.tiles else next(again), frame.boxes))
+            answers.append(scorer.head(tile, frame.boxes))
         else:
             unknown = np.zeros((*tiling.tile_hw, scorer.fitted.prompts.shape[1] - 1), np.float32)
             answers.append((np.full(own.shape, fusion.SURELY_GOOD, np.float32), unknown))
@@ -162,18 +181,18 @@ def coarse_maps(image: Preprocessed, frame: EncodedFrame, scorer: Scorer) -> Coa
     fitted, described, features = scorer.fitted, frame.described, None
     raw, kinds, named, weights = {}, {}, np.zeros(0, np.uint8), np.ones(image.tiling.grid_hw, np.float32)
     if fitted.memory:
-        features = matched(described, fitted.memory)
-        readings = {name: check.score(features) for name, check in fitted.checks.items()}
+        features = scorer.matched(described, fitted.memory)
+        readings = {name: check.score(features, scorer.graph_of(name)) for name, check in fitted.checks.items()}
         raw = {name: fusion.upsampled(each.heat, image.tiling.grid_hw) for name, each in readings.items()}
         kinds, weights = {name: list(each.kinds) for name, each in readings.items() if each.kinds}, features.weights
         named = next((each.named for each in readings.values() if each.named is not None), named)
     if scorer.head_scores:
         assert frame.logits is not None
         if features and (share := scorer.preset.zero_shot_share):
-            raw[SURFACE] = fusion.weighted_sum(frame.logits, features.distances[features.sources], share)
+            raw[SURFACE] = fusion.weighted_sum(frame.logits, features.nearest, share)
         else:
-            weights = Patches(NOTHING, described.barrier, described.counted).weights()
-            odd = zero_shot.oddness(described.descriptors, described.sources, weights)
+            weights = weights_of(described.barrier, described.counted)
+            odd = zero_shot.oddness(np.asarray(described.descriptors), described.sources, weights)
             raw[SURFACE] = zero_shot.of_head(frame.logits) * odd
     if screening.is_fine(image.least_size):
         least_px = image.least_size * image.tiling.patch_px / fusion.MAP_SCALE
@@ -194,11 +213,6 @@ def coarse_maps(image: Preprocessed, frame: EncodedFrame, scorer: Scorer) -> Coa
     return CoarseMaps({name: screened(name, x) for name, x in raw.items()}, kinds, named, raw[SURFACE], weights, expert)
 
 
-def require_numbers(*arrays: Array) -> None:
-    if not all(np.isfinite(each).all() for each in arrays):
-        raise EngineError("The engines gave scores that are not numbers. Try --precision fp32.")
-
-
 def _expert_map(image: Preprocessed, features: Features | None, logits: Array | None, scorer: Scorer) -> Array | None:
     preset = scorer.preset
     if preset.expert:
@@ -209,5 +223,5 @@ def _expert_map(image: Preprocessed, features: Features | None, logits: Array | 
     if preset.zoom_by_head and logits is not None:
         return fusion.probability(logits)
     if preset.zoom and preset.zoom.expert == "memory" and features:
-        return fusion.upsampled(features.distances[features.sources])
+        return fusion.upsampled(features.nearest)
     return None

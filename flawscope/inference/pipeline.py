@@ -36,7 +36,7 @@ def scored(pages: list[Array], name: str, calibration: Calibration, engines: Eng
 
 def ground(pages: list[Array], name: str, calibration: Calibration, engines: Engines) -> list[Array]:
     scorer = calibration.scorer(engines)
-    return [find_boxes(image, scorer) for image, _, _ in _parts(pages, name, calibration.metadata)]
+    return [find_boxes(image, scorer) for image, _, _ in _parts(pages, name, calibration.metadata, engines)]
 
 
 def detect(
@@ -45,7 +45,7 @@ def detect(
     """Without the boxes from `ground`, it finds them itself."""
     metadata, scorer = calibration.metadata, calibration.scorer(engines)
     findings = []
-    for i, (image, tray_hw, fault) in enumerate(_parts(pages, name, metadata)):
+    for i, (image, tray_hw, fault) in enumerate(_parts(pages, name, metadata, engines)):
         frame = encode_frame(image, scorer, grounded[i] if grounded else None)
         findings.append(replace(scoring.first_look(image, frame, scorer, metadata.thresholds), tray_hw=tray_hw))
         if fault and not isinstance(findings[-1], Failed):
@@ -72,7 +72,7 @@ def outline(findings: list[Finding], calibration: Calibration, engines: Engines)
 
 
 def _parts(
-    pages: list[Array], name: str, metadata: Metadata
+    pages: list[Array], name: str, metadata: Metadata, engines: Engines
 ) -> Iterator[tuple[Preprocessed, tuple[int, ...], ImageError | None]]:
     """Each with the size of its tray. Where only some pockets look like a fault of the camera, they may be empty."""
     tray = metadata.settings.tray
@@ -84,21 +84,18 @@ def _parts(
         if tray:
             boxes = metadata.pockets(page.shape, called)
             cut = {f"Pocket {pocket} of {called}": pockets.cut(page, box) for pocket, box in boxes.items()}
-        seen = [_checked(pixels, part, metadata) for part, pixels in cut.items()]
+        seen = [_checked(pixels, part, metadata, engines) for part, pixels in cut.items()]
         if (first := seen[0][1]) and all(fault for _, fault in seen):
             raise first
         yield from ((image, page.shape[:2] if tray else (), fault) for image, fault in seen)
 
 
-def _checked(pixels: Array, name: str, metadata: Metadata) -> tuple[Preprocessed, ImageError | None]:
+def _checked(pixels: Array, name: str, metadata: Metadata, engines: Engines) -> tuple[Preprocessed, ImageError | None]:
     image = metadata.preprocessed(frames.to_8_bit(pixels, metadata.camera, name, metadata.settings.name))
     if metadata.conclusions is None:
         frames.require_content(image.frame, name)
         return image, None
-    fault = _camera_fault(image, metadata.conclusions.exposure, metadata.camera)
+    working_height = image.tiling.grid_hw[0] * image.tiling.patch_px
+    enlarged = image.size_hw[0] < 0.9 * min(metadata.camera.typical_hw[0], working_height)
+    fault = exposure.fault(image.exposure(engines), metadata.conclusions.exposure, enlarged=enlarged)
     return image, ImageError(f"{name} {fault}") if fault else None
-
-
-def _camera_fault(image: Preprocessed, limits: exposure.Exposure, camera: frames.Camera) -> str | None:
-    enlarged = image.size_hw[0] < 0.9 * min(camera.typical_hw[0], image.pixels.shape[0])
-    return exposure.fault(exposure.Exposure.of(image.pixels), limits, enlarged=enlarged)

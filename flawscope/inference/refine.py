@@ -8,12 +8,13 @@ import numpy as np
 from flawscope.arrays import Array
 from flawscope.checks import SURFACE
 from flawscope.checks.surface import Surface
-from flawscope.inference.coarse import CoarseMaps, Scorer, require_numbers
-from flawscope.inference.encoder import Encoded, encode
-from flawscope.inference.preprocess import Preprocessed
+from flawscope.inference.coarse import CoarseMaps, Scorer
+from flawscope.inference.encoder import Encoded, encode, require_numbers
+from flawscope.inference.features import Described
+from flawscope.inference.preprocess import Preprocessed, Tile
 from flawscope.models.presets import Preset, Zoom
 from flawscope.runtimes.engine import Engines
-from flawscope.stages import fusion, memory_bank, screening, tiles, zero_shot, zoom
+from flawscope.stages import fusion, screening, tiles, zero_shot, zoom
 from flawscope.stages.geometry import Box
 
 _UPSCALING = 4
@@ -66,12 +67,12 @@ def _surface(encoded: Encoded, boxes: Array, scorer: Scorer) -> Array:
     bank, share = scorer.fitted.close_memory, scorer.preset.zero_shot_share
     if bank is None:
         return zero_shot.of_head(scorer.head(encoded, boxes)[0])
-    match = memory_bank.search(encoded.descriptors(), np.zeros((len(encoded.kept), 3), np.float32), bank)
+    features = scorer.matched(Described.of_region(encoded, scorer.engines), bank)
     if scorer.head_scores and share:
-        return fusion.weighted_sum(scorer.head(encoded, boxes)[0], match.distances[encoded.sources], share)
+        return fusion.weighted_sum(scorer.head(encoded, boxes)[0], features.nearest, share)
     surface = scorer.fitted.checks[SURFACE]
     assert isinstance(surface, Surface)
-    return fusion.upsampled(surface.distances(match.residuals)[encoded.sources])
+    return fusion.upsampled(surface.answer("distances", features, scorer.graph_of(SURFACE)))
 
 
 def combined(heat: Array, closer: RefinedMaps, gain: float, image: Preprocessed, scorer: Scorer) -> Array:
@@ -110,7 +111,7 @@ def star_of(image: Preprocessed, tile: Box, regions: Sequence[Box], preset: Pres
 
 
 def _encoded(pixels: Array, image: Preprocessed, preset: Preset, engines: Engines) -> Encoded:
-    return next(encode([pixels], preset, engines, image.tiling.patch_px))
+    return encode(Tile.of_patches(pixels, image.tiling.patch_px, engines), preset, engines)
 
 
 def _magnified(image: Preprocessed, box: Box, preset: Preset, engines: Engines) -> Array:

@@ -45,6 +45,8 @@ class Areas:
 
     def screened(self, heat: Array, least_of: Callable[[float | None], float], *, weighed: bool = True) -> Array:
         """Without what does not count. `least_of` turns a least size in px into one on this map."""
+        if not self.zones and self.ignored is None:
+            return screening.for_least_size(heat, least_of(self.min_defect_px))
         counted = ~self.hidden(heat.shape)
         if not self.zones:
             return screening.for_least_size(heat * counted, least_of(self.min_defect_px)) * counted

@@ -113,7 +113,7 @@ def _encoded(
     mask = cv2.resize(example.mask.astype(np.uint8) * 255, (MAP_SCALE * side,) * 2, interpolation=cv2.INTER_AREA)
     row = {"masks": mask, "products": np.array(example.product), "kinds": np.array(example.kind)}
     if not star or preset.zoom is None:
-        return row | {"stages": _whole_numbers(next(encode([working.pixels], preset, engines, patch_px)).stages())}
+        return row | {"stages": _whole_numbers(encode(working.cut(engines)[0], preset, engines).stages())}
     regions = zoom.regions(_fallible_expert(mask, index), preset.zoom.regions, preset.zoom.sides)
     graph = refine.star_of(working, (0, 0, side, side), regions, preset, engines)
     covered = graph.cover > 0

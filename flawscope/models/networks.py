@@ -55,8 +55,10 @@ SIGNATURES = {
         (_floats("masks", -1, -1, -1), _floats("ious", -1)),
     ),
 }
+BUILT_IN = "built in"  # the source of the first look's own graphs, which are no networks of any preset
+ENCODERS = ("dinov2_encoder", "clip_encoder")
 _ONE_AT_A_TIME = {"grounding_dino", "sam_encoder", "sam_decoder", "expert", "sd_upscaler", "star_graph"}
-_QUANTISED = {"dinov2_encoder", "clip_encoder", "sam_encoder"}
+_QUANTISED = {*ENCODERS, "sam_encoder"}
 _MAX_QUANTISED_SIDE = 512  # Calibrating SAM on whole images would take a CPU hours.
 # Prompts differ by little, and are encoded once. The last two are not ours to change.
 _ALWAYS_FP32 = {"text_encoder", "prompt_tokens", "expert", "sd_upscaler"}

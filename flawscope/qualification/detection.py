@@ -115,7 +115,7 @@ def _without_some(examiner: Examiner) -> tuple[Calibration, list[Array]] | None:
 def _places(frame: Array, found: Finding, calibration: Calibration, seed: int) -> list[tuple[Array, str | None]]:
     """In fractions of the frame, spread over the part and off what is ignored; each with its zone."""
     image, areas = calibration.metadata.preprocessed(frame), calibration.areas(found.pose)
-    barrier = foreground.barrier(foreground.lab(image.pixels, image.tiling.patch_px))
+    barrier = image.barrier(calibration.metadata.target.engine)
     (part,) = foreground.silhouettes([barrier]) or [np.ones(barrier.shape, bool)]
     counted = ~areas.hidden(barrier.shape)
     inside = cv2.erode((part & counted).view(np.uint8), np.ones((3, 3), np.uint8), borderValue=(0,)) > 0

@@ -11,7 +11,10 @@ from flawscope.models.networks import Network
 
 class Engine(Protocol):
     def run(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
-        """The named outputs, in order. The first axis of every tensor is the batch, which may have any size."""
+        """The named outputs, in order. The first axis of a network's tensors is the batch, which may have any size.
+
+        Any tensor of the first look may be a `Resident` in place of an array.
+        """
         ...
 
 
@@ -25,6 +28,8 @@ def in_batches(
     size: int,
 ) -> list[Array]:
     """Call `run` on at most `size` items at a time."""
-    starts = range(0, len(next(iter(inputs.values()))), size)
+    if (count := next(iter(inputs.values())).shape[0]) <= size:
+        return run(inputs, outputs)
+    starts = range(0, count, size)
     answers = [run({name: x[start : start + size] for name, x in inputs.items()}, outputs) for start in starts]
-    return answers[0] if len(answers) == 1 else [np.concatenate(parts) for parts in zip(*answers, strict=True)]
+    return [np.concatenate(parts) for parts in zip(*answers, strict=True)]

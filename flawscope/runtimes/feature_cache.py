@@ -12,7 +12,7 @@ import numpy as np
 from flawscope.arrays import Array
 from flawscope.io import cache, disks
 from flawscope.io.atomic import replacing
-from flawscope.models.networks import Network
+from flawscope.models.networks import ENCODERS, Network
 from flawscope.runtimes.engine import Engine, Engines, in_batches
 from flawscope.runtimes.target import Target
 
@@ -31,12 +31,12 @@ class CachedEncoder:
     def _one(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
         digest = hashlib.sha256()
         for given in inputs.values():
-            digest.update(str(given.shape).encode() + given.tobytes())
+            digest.update(str(given.shape).encode() + np.asarray(given).tobytes())
         with suppress(OSError):
             found = np.load(path := self.folder / f"{digest.hexdigest()}.npy")
             cache.renewed(path)
             return [found]
-        (answer,) = self.engine.run(inputs, outputs)
+        (answer,) = map(np.asarray, self.engine.run(inputs, outputs))
         if answer.nbytes <= self.room:
             self.room -= answer.nbytes
             with suppress(OSError), replacing(path) as partial, partial.open("wb") as file:
@@ -46,7 +46,7 @@ class CachedEncoder:
 
 def cached(target: Target, network: Network, engine: Engine, folder: Path, room: float) -> Engine:
     """Any other network than an image encoder is left as it is."""
-    if network.kind not in ("clip_encoder", "dinov2_encoder"):
+    if network.kind not in ENCODERS:
         return engine
     cache.renewed(entry := folder / cache.fingerprint(target.engine_name(network), target.fingerprint()))
     return CachedEncoder(engine, entry, room)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib import resources
 from pathlib import Path
 
 import cv2
@@ -13,7 +14,8 @@ from flawscope.models.networks import Network
 
 GRAPH_FILE, CARD_FILE, TOKENIZER_FILE, ERROR_FILE = "model.onnx", "card.json", "tokenizer.json", "error.txt"
 SEVEN_BITS = "int8w7"  # the form whose weights have 7
-_CV_CPU_AVX_512VNNI = 23
+FUSED = "+fused"  # after an INT8 form: as ONNX Runtime runs it on a CPU
+_CV_CPU_AVX2, _CV_CPU_AVX_512VNNI = 11, 23
 # The code that shapes a graph, besides its own script.
 _HEAD_CODE = [f"flawscope.learning:{name}.py" for name in ("head", "adci", "fineprompt", "star")]
 _SAM_CODE = ["flawscope.export:sam_checkpoint.py", "flawscope.export:checkpoints.py"]
@@ -37,6 +39,10 @@ def cpu_int8_form() -> str:
     return "int8" if cv2.checkHardwareSupport(_CV_CPU_AVX_512VNNI) else SEVEN_BITS
 
 
+def cpu_has_only_avx2() -> bool:
+    return cv2.checkHardwareSupport(_CV_CPU_AVX2) and cpu_int8_form() == SEVEN_BITS
+
+
 class GraphCard(BaseModel):
     """What export learned of a network."""
 
@@ -53,10 +59,10 @@ def _own_images(network: Network, form: str, int8_images: str) -> str:
 
 
 def graph_key(network: Network, form: str, int8_images: str = "") -> str:
-    """`form` is fp32, fp16, int8, int8w7, or int8+fp16."""
+    """`form` is fp32, fp16, int8, int8w7, int8+fp16, or either INT8 one with +fused."""
     code = ["flawscope.export:graph.py", f"flawscope.export:{network.kind}.py", *_ALSO_SHAPED_BY[network.kind]]
     code += ["flawscope.export:int8.py", "flawscope.export:samples.py", "flawscope.generated:*.py"] * ("int8" in form)
-    code += ["flawscope.export:fp16.py"] * ("fp16" in form)
+    code += ["flawscope.export:fp16.py"] * ("fp16" in form) + ["flawscope.export:fused.py"] * (FUSED in form)
     how = [_own_images(network, form, int8_images)] * ("int8" in form)
     return f"{network.kind}-{form}-{cache.fingerprint(network.fingerprint(), cache.code_digest(*code), *how)}"
 
@@ -65,7 +71,7 @@ def graph_file(network: Network, form: str = "fp32", int8_images: str = "") -> P
     def build(folder: Path) -> None:
         command = [sys.executable, "-P", "-m", "flawscope.export", network.model_dump_json(), str(folder), form]
         if form != "fp32":
-            source = graph_file(network, "int8" if form == "int8+fp16" else "fp32", int8_images)
+            source = graph_file(network, form.rpartition("+")[0] or "fp32", int8_images)
             command += [f"--source={source}", f"--images={_own_images(network, form, int8_images)}"]
         child = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL, check=False)
         if child.returncode:
@@ -74,6 +80,10 @@ def graph_file(network: Network, form: str = "fp32", int8_images: str = "") -> P
             raise EngineError(f"Exporting {network.kind} from {network.source} failed: {cause}")
 
     return cache.entry("graphs", graph_key(network, form, int8_images), build) / GRAPH_FILE
+
+
+def built_in_file(name: str) -> Path:
+    return Path(str(resources.files("flawscope") / "data" / "graphs" / f"{name}.onnx"))
 
 
 def graph_card(network: Network, form: str = "fp32", int8_images: str = "") -> GraphCard:

@@ -88,7 +88,7 @@ def require_like_fp32(engine: Engine, network: Network, form: str) -> dict[str, 
     inputs, outputs = example_inputs(network), list(graph_shapes(graph_file(network))[1])
     expected = OnnxRuntimeEngine(graph_file(network)).run(inputs, outputs)
     errors = {}
-    for name, ours, theirs in zip(outputs, engine.run(inputs, outputs), expected, strict=True):
+    for name, ours, theirs in zip(outputs, map(np.asarray, engine.run(inputs, outputs)), expected, strict=True):
         if network.kind == "grounding_dino":  # Rounding reorders proposals that nearly tie.
             ours, theirs = np.sort(ours, axis=1), np.sort(theirs, axis=1)
         errors[name] = relative_error(ours, theirs)

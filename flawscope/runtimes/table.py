@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import TYPE_CHECKING
 
-from flawscope.models.networks import Network
+from flawscope.models.networks import ENCODERS, Network
 from flawscope.runtimes import gpu
 from flawscope.runtimes.engine import Engine
-from flawscope.runtimes.graphs import cpu_int8_form
+from flawscope.runtimes.graphs import FUSED, cpu_has_only_avx2, cpu_int8_form
 
 if TYPE_CHECKING:
     from flawscope.runtimes.target import Target
@@ -43,7 +43,9 @@ def _tensorrt(target: "Target", network: Network) -> Engine:
 def _onnxruntime(target: "Target", network: Network) -> Engine:
     from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 
-    return OnnxRuntimeEngine(target.graph_file(network), cuda=target.runtime == "cuda")
+    return OnnxRuntimeEngine(
+        target.graph_file(network), cuda=target.runtime == "cuda", resident=network.kind in ENCODERS
+    )
 
 
 def _openvino(target: "Target", network: Network) -> Engine:
@@ -85,12 +87,12 @@ def _no_cuda() -> str | None:
     return None if has_cuda() else "needs the onnxruntime-gpu package. Install it in place of onnxruntime."
 
 
-RUNTIMES = {  # in the order in which they are preferred
+RUNTIMES = {  # mostly the fastest first
     "tensorrt": Runtime(
         ("fp16", "int8", "fp32"),
         _tensorrt,
         lambda: str(importlib.import_module("tensorrt").__version__),
-        lambda: _no_gpu() or _no_tensorrt(),
+        lambda: _no_gpu() or _no_tensorrt() or _no_cuda(),  # The first look's own graphs run on that.
         on_gpu=True,
         narrow_float="fp16",
         int8_form=lambda: "int8+fp16",  # TensorRT takes every type from the graph.
@@ -113,5 +115,16 @@ RUNTIMES = {  # in the order in which they are preferred
         narrow_float="bf16",
         reference="openvino",
     ),
-    "onnxruntime": Runtime(("fp32", "fp16", "int8"), _onnxruntime, _onnxruntime_version, triton_backend="onnxruntime"),
+    "onnxruntime": Runtime(
+        ("int8", "fp16", "fp32"),
+        _onnxruntime,
+        _onnxruntime_version,
+        int8_form=lambda: cpu_int8_form() + FUSED,
+        triton_backend="onnxruntime",
+    ),
 }
+
+
+def preferred() -> list[str]:
+    """With AVX2 alone, OpenVINO's INT8 is no faster than its FP32, and ONNX Runtime's is."""
+    return sorted(RUNTIMES, key=lambda name: name == "openvino" and cpu_has_only_avx2())

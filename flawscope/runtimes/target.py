@@ -10,10 +10,10 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 from flawscope.errors import EngineError, ServerError
-from flawscope.models.networks import Network
+from flawscope.models.networks import BUILT_IN, Network
 from flawscope.runtimes import gpu, graphs
 from flawscope.runtimes.engine import Engine
-from flawscope.runtimes.table import RUNTIMES
+from flawscope.runtimes.table import RUNTIMES, preferred
 
 # Recipes that use the same network share its engine, for as long as any of them holds it.
 _loaded: WeakValueDictionary[str, Engine] = WeakValueDictionary()
@@ -76,13 +76,17 @@ class Target:
         return plan_file(network, self.form_of(network), self.graph_file(network), self.builder())
 
     def engine(self, network: Network) -> Engine:
-        name = self.engine_name(network)
+        name = f"{network.kind}-{self.on_gpu}" if network.source == BUILT_IN else self.engine_name(network)
         engine = _loaded.get(name)
         if engine is None:
             engine = _loaded[name] = self._load(network)
         return engine
 
     def _load(self, network: Network) -> Engine:
+        if network.source == BUILT_IN:  # In FP32 beside any runtime: residuals are small differences of large numbers.
+            from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
+
+            return OnnxRuntimeEngine(graphs.built_in_file(network.kind), cuda=self.on_gpu, resident=True)
         if network.kind != "sd_upscaler":
             return RUNTIMES[self.runtime].load(self, network)
         from flawscope.runtimes.diffusion import DiffusionEngine
@@ -97,8 +101,8 @@ def choose(
     if runtime is None:
         usable = (
             name
-            for name, each in RUNTIMES.items()
-            if precision in (None, *each.precisions) and name not in _failed and not obstacle(name)
+            for name in preferred()
+            if precision in (None, *RUNTIMES[name].precisions) and name not in _failed and not obstacle(name)
         )
         runtime = next(usable, "openvino")
     if runtime not in RUNTIMES:

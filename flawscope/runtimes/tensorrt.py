@@ -9,24 +9,29 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from logging.handlers import BufferingHandler
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from polygraphy.backend import trt as backend
+from polygraphy.cuda import cuda
+from polygraphy.datatype import DataType
 from polygraphy.exception import PolygraphyException
 from polygraphy.logger import G_LOGGER
 
 from flawscope.arrays import Array
 from flawscope.errors import EngineError
 from flawscope.io import cache
-from flawscope.models.networks import Network, max_batch
+from flawscope.models.networks import ENCODERS, Network, max_batch
 from flawscope.runtimes import profiles
 from flawscope.runtimes.engine import in_batches
+from flawscope.runtimes.onnxruntime import ort
+from flawscope.runtimes.resident import Resident
 
 PLAN_FILE = "model.plan"
 # It would log to standard output, where JSON lines go. The parser's and the builder's causes are only in its errors.
 G_LOGGER.module_severity, G_LOGGER.use_python_logging_system, G_LOGGER.colors = G_LOGGER.ERROR, True, False
 _LOG = logging.getLogger("Polygraphy")
-_CAUSES = 5
+_CAUSES, _DEVICE = 5, "cuda"
 
 
 def _show_cuda_runtime() -> None:
@@ -71,6 +76,11 @@ def plan_file(network: Network, form: str, graph: Path, builder: Sequence[object
     return cache.entry("plans", f"{graph.parent.name}-{key}", build) / PLAN_FILE
 
 
+def _view(tensor: Resident) -> cuda.DeviceView:
+    value = tensor.on(_DEVICE)
+    return cuda.DeviceView(value.data_ptr(), tensor.shape, DataType.from_dtype(value.data_type(), "onnxruntime"))
+
+
 class TensorRtEngine:
     def __init__(self, plan: Path, network: Network) -> None:
         _show_cuda_runtime()
@@ -82,11 +92,21 @@ class TensorRtEngine:
     def run(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
         return in_batches(self._run_some, inputs, outputs, self._max_batch)
 
-    def _run_some(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Array]:
+    def _run_some(self, inputs: Mapping[str, Array], outputs: Sequence[str]) -> list[Any]:
+        feed = {name: _view(x) if isinstance(x, Resident) else np.ascontiguousarray(x) for name, x in inputs.items()}
+        stays = self._kind in ENCODERS
         # The runner has one context, and uses its output buffers again.
         with self._lock, _explained(f"run {self._kind}"):
-            answer = self._runner.infer({name: np.ascontiguousarray(x) for name, x in inputs.items()})
-            return [answer[name].copy() for name in outputs]
+            answer = self._runner.infer(feed, copy_outputs_to_host=not stays)
+            return [self._kept(answer[name]) if stays else answer[name].copy() for name in outputs]
+
+    def _kept(self, answer: cuda.DeviceView) -> Resident:
+        """A copy on the GPU, in memory of ONNX Runtime's, which runs the graphs that come next."""
+        value = ort.OrtValue.ortvalue_from_shape_and_type(list(answer.shape), np.float32, _DEVICE, 0)
+        stream = self._runner.stream
+        cuda.wrapper().memcpy(value.data_ptr(), answer.ptr, answer.nbytes, cuda.MemcpyKind.DeviceToDevice, stream.ptr)
+        stream.synchronize()
+        return Resident(values={_DEVICE: value})
 
     def __del__(self) -> None:
         if getattr(self, "_runner", None) and self._runner.is_active:

@@ -18,14 +18,16 @@ from flawscope.calibration.artifact import Calibration
 from flawscope.errors import FlawscopeError, ImageError, RecipeError, RecordsError, UnavailableError
 from flawscope.inference.states import Finding
 from flawscope.io.images import read_pages
-from flawscope.models.networks import Network, max_batch
+from flawscope.models.networks import BUILT_IN, Network, max_batch
 from flawscope.monitoring import metrics
 from flawscope.result import failure
-from flawscope.runtimes.engine import Engines, in_batches
+from flawscope.runtimes.engine import Engine, Engines, in_batches
 from flawscope.runtimes.target import Target
 from flawscope.runtimes.triton import TritonEngine
 from flawscope.serving import known_frames
 from flawscope.serving.context import RequestContext
+from flawscope.serving.contract import DETECT
+from flawscope.serving.local_engines import LocalEngines
 from flawscope.serving.manifest import Home, Manifest
 
 Tensors = Mapping[str, Array]
@@ -80,7 +82,7 @@ class EngineBackend(Backend):
 
     def answer(self, inputs: Tensors, request: Any) -> Tensors:
         wanted = request.requested_output_names()
-        return dict(zip(wanted, self._engine.run(inputs, wanted), strict=True))
+        return dict(zip(wanted, map(np.asarray, self._engine.run(inputs, wanted)), strict=True))
 
 
 class ServingBackend(Backend):
@@ -96,6 +98,25 @@ class StepBackend(ServingBackend):
 
     _last_seconds = 0.0
 
+    def initialize(self, args: dict[str, str]) -> None:
+        super().initialize(args)
+        self._local = LocalEngines()
+        manifest = self.manifest(self.home.current())
+        for network in self._hosted(manifest):
+            self._local.get(manifest.target, Network.model_validate_json(network))
+
+    def _hosted(self, manifest: Manifest) -> list[str]:
+        return manifest.hosted if self.name == DETECT else []
+
+    def _engine(self, manifest: Manifest, context: RequestContext, network: Network) -> Engine:
+        if network.source == BUILT_IN:
+            return self._local.get(manifest.target, network)
+        # A CPU is no faster on a batch, and other requests would wait for the whole of it.
+        size, described = max_batch(network.kind) if manifest.target.on_gpu else 1, network.model_dump_json()
+        if described in self._hosted(manifest):
+            return _WithDeadline(self._local.get(manifest.target, network), size, context)
+        return _WithDeadline(TritonEngine(manifest.engines[described], size), size, context)
+
     def step(self, inputs: Tensors, calibration: Calibration, engines: Engines) -> Tensors:
         raise NotImplementedError
 
@@ -108,7 +129,7 @@ class StepBackend(ServingBackend):
         calibration = known_frames.accepting(calibration) if context.warm_up else calibration
         image = next((inputs[name].item() for name in ("IMAGE", "ORIGINAL") if name in inputs), b"")
         try:
-            outputs = self.step(inputs, calibration, partial(_engine, manifest, context))
+            outputs = self.step(inputs, calibration, partial(self._engine, manifest, context))
         except UnavailableError:  # It says nothing of the part.
             raise
         except Exception as error:
@@ -137,18 +158,13 @@ class _WithDeadline:
     The deadline is all that a step learns of a caller who has left: an ensemble does not cancel a step that has begun.
     """
 
-    engine: TritonEngine
+    engine: Engine
+    max_batch: int
     context: RequestContext
 
     def run(self, inputs: Tensors, outputs: Sequence[str]) -> list[Array]:
-        return in_batches(self._call, inputs, outputs, self.engine.max_batch)
+        return in_batches(self._call, inputs, outputs, self.max_batch)
 
     def _call(self, inputs: Tensors, outputs: Sequence[str]) -> list[Array]:
         self.context.require_time_left()
         return self.engine.run(inputs, outputs)
-
-
-def _engine(manifest: Manifest, context: RequestContext, network: Network) -> _WithDeadline:
-    # A CPU is no faster on a batch, and other requests would wait for the whole of it.
-    size = max_batch(network.kind) if manifest.target.on_gpu else 1
-    return _WithDeadline(TritonEngine(manifest.engines[network.model_dump_json()], size), context)

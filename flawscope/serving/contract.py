@@ -13,7 +13,7 @@ MASTER = Tensor("MASTER", "bytes", (1,), optional=True)  # "good" or "bad"
 CONTEXT = Tensor("CONTEXT", "bytes", (1,))  # as JSON
 ORIGINAL = Tensor("ORIGINAL", "bytes", (1,))  # IMAGE again, for the records
 MAX_PART_ID = 256  # bytes
-ADMIT, WATCHDOG = "admit", "watchdog"
+ADMIT, DETECT, WATCHDOG = "admit", "detect", "watchdog"
 
 PUBLIC = Signature(
     inputs=(RECIPE, IMAGE, PART_ID, MASTER),
@@ -29,7 +29,7 @@ PUBLIC = Signature(
 STEPS = {
     ADMIT: Signature((RECIPE, PART_ID, MASTER), (CONTEXT,)),
     "ground": Signature((CONTEXT, IMAGE), (CONTEXT, BOXES)),
-    "detect": Signature((CONTEXT, IMAGE, replace(BOXES, optional=True)), (CONTEXT, FINDINGS, ORIGINAL)),
+    DETECT: Signature((CONTEXT, IMAGE, replace(BOXES, optional=True)), (CONTEXT, FINDINGS, ORIGINAL)),
     "zoom": Signature((CONTEXT, FINDINGS), (CONTEXT, FINDINGS)),
     "bppc": Signature((CONTEXT, FINDINGS), (CONTEXT, FINDINGS)),
     "outline": Signature((CONTEXT, FINDINGS, ORIGINAL), PUBLIC.outputs),
@@ -41,11 +41,10 @@ STEPS = {
 }
 # A step that waits for an engine would hold up the next request, and one part's SAM would hold up every good part.
 # Every step that sees pixels has a second instance, so that one huge frame cannot hold it.
-# A second encoder fills the gaps in which the first one's threads wait for each other.
-INSTANCES = {"dinov2_encoder": 2, "detect": 3, "zoom": 2, "bppc": 2, "outline": 2}
+INSTANCES = {DETECT: 2, "zoom": 2, "bppc": 2, "outline": 2}
 
 ENSEMBLES = {
-    "inspect": (ADMIT, "detect", "zoom", "bppc", "outline"),
-    "dcs": (ADMIT, "ground", "detect", "zoom", "bppc", "outline"),
-    "expert-zoom": (ADMIT, "detect", "zoom", "outline"),
+    "inspect": (ADMIT, DETECT, "zoom", "bppc", "outline"),
+    "dcs": (ADMIT, "ground", DETECT, "zoom", "bppc", "outline"),
+    "expert-zoom": (ADMIT, DETECT, "zoom", "outline"),
 }

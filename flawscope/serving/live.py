@@ -12,11 +12,11 @@ from flawscope.calibration.artifact import Calibration
 from flawscope.errors import ServerError
 from flawscope.runtimes.target import choose
 from flawscope.serving import contract, preparing, repository, self_test
+from flawscope.serving.local_engines import IDLE_SECONDS
 from flawscope.serving.manifest import Home, Manifest
 from flawscope.serving.supervisor import Ports
 
 _LOAD_SECONDS = 900
-_IDLE_SECONDS = 60  # Old engines go once no request has used any of them for this long.
 
 
 class LiveServer:
@@ -86,14 +86,14 @@ class LiveServer:
 
     def drain(self) -> None:
         """Unload the engines that no request can still need."""
-        if not self._swapped_at or time.time() < self._swapped_at + _IDLE_SECONDS or self._lock.locked():
+        if not self._swapped_at or time.time() < self._swapped_at + IDLE_SECONDS or self._lock.locked():
             return
         with self._lock:
             wanted = {*self.manifest.engines.values(), *contract.STEPS, *contract.ENSEMBLES}
             models = self._triton.get_inference_statistics(client_timeout=10).model_stats
             old = [model for model in models if model.name not in wanted]
             self._swapped_at = max((model.last_inference / 1000 for model in old), default=0)
-            if time.time() >= self._swapped_at + _IDLE_SECONDS:
+            if time.time() >= self._swapped_at + IDLE_SECONDS:
                 for model in old:
                     self._remove(self._home.models / model.name)
                 self._swapped_at = 0

@@ -17,6 +17,7 @@ class Manifest(BaseModel):
     calibrations: dict[str, Path]  # folders, by the name that clients use; a relative one lies in the home
     broken: dict[str, str]  # what is wrong with a recipe. An earlier revision of it may still be served.
     engines: dict[str, str]  # Triton model names, by the JSON of their network
+    hosted: list[str] = []  # likewise, the encoders that `detect` runs itself, so that no features leave it
 
     @property
     def name(self) -> str:

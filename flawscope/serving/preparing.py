@@ -20,6 +20,8 @@ from flawscope.runtimes.target import Target
 from flawscope.serving import processes
 from flawscope.serving.manifest import Manifest
 
+_HOSTED = "dinov2_encoder"  # CLIP is too large for each instance of a step to hold one.
+
 Stamps = dict[Path, tuple[int, int, int]]
 
 
@@ -33,8 +35,8 @@ def stamps(recipes: Path) -> Stamps:
     return found
 
 
-def prepare(recipes: Path, target: Target, serving: Manifest | None = None) -> Manifest:
-    """A recipe that is broken now stays as it is in `serving`."""
+def prepare(recipes: Path, target: Target, serving: Manifest | None = None, *, hosts: bool = True) -> Manifest:
+    """A recipe that is broken now stays as it is in `serving`. Without `hosts`, every network is a Triton model."""
     manifest = Manifest(target=target, calibrations={}, broken={}, engines={})
     for path in recipe_files(recipes):
         name = os.fsencode(path.stem).decode(errors="replace")
@@ -48,6 +50,11 @@ def prepare(recipes: Path, target: Target, serving: Manifest | None = None) -> M
             folder = serving.calibrations[name]
             engines = _engines_of(folder, target)
         manifest.calibrations[name] = folder
+        preset = Calibration.load(folder).metadata.preset
+        if hosts and preset.encoder.kind == _HOSTED:
+            manifest.hosted = sorted({*manifest.hosted, encoder := preset.encoder.model_dump_json()})
+            if not preset.zoom:  # No other step calls it.
+                del engines[encoder]
         manifest.engines |= engines
     if not manifest.calibrations:
         causes = manifest.broken.values() or ["Make one with `flawscope enroll`, and name it NAME.recipe."]
@@ -68,7 +75,7 @@ def renew(manifest: Manifest) -> None:
     target = manifest.target
     for folder in manifest.calibrations.values():
         cache.renewed(folder)
-    for network in map(Network.model_validate_json, manifest.engines):
+    for network in map(Network.model_validate_json, (*manifest.engines, *manifest.hosted)):
         target.graph_file(network)
     if target.int8_images:
         cache.renewed(cache.root() / "int8-images" / target.int8_images)

@@ -25,9 +25,8 @@ class Exposure:
     detail: float  # the strength of fine detail, over the mean shade
 
     @classmethod
-    def of(cls, working: Array) -> "Exposure":
-        """From the RGB working image. Halving it keeps the sensor's noise from passing for detail."""
-        half = cv2.resize(cv2.cvtColor(working, cv2.COLOR_RGB2GRAY), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    def of(cls, half: Array) -> "Exposure":
+        """From the working image in grey. Halving it has kept the sensor's noise from passing for detail."""
         below = cv2.calcHist([half], [0], None, [256], [0, 256]).ravel().cumsum(dtype=float) / half.size
         detail = cv2.meanStdDev(cv2.Laplacian(half, cv2.CV_16S))[1].item() / (cv2.mean(half)[0] + 1)
         shadow, highlight = np.searchsorted(below, (_SHADOW, _HIGHLIGHT)).tolist()

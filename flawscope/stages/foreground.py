@@ -2,49 +2,61 @@
 
 import cv2
 import numpy as np
+from array_api_compat import array_namespace
 
 from flawscope.arrays import Array
+from flawscope.stages.tensors import over_3x3, squares
 
-_LIGHTNESS = 0.3  # Light varies far more than hue does.
-_BLACK = 16 * _LIGHTNESS  # With this added to L, a change of light scales all three axes alike.
-_DARK = np.array([_BLACK, 0, 0], np.float32)
-_LIGHT = 1.5  # the most by which it does so
-_SQUARE, _CROSS = (cv2.getStructuringElement(shape, (3, 3)) for shape in (cv2.MORPH_RECT, cv2.MORPH_CROSS))
-
-
-def lab(rgb: Array, patch_px: int) -> Array:
-    """float32 CIELAB, at two pixels to a patch."""
-    size_wh = [2 * side // patch_px for side in rgb.shape[1::-1]]
-    return cv2.cvtColor(cv2.resize(rgb, size_wh, interpolation=cv2.INTER_AREA) / np.float32(255), cv2.COLOR_RGB2LAB)
+LIGHTNESS = 0.3  # Light varies far more than hue does.
+# From linear sRGB to X, Y and Z, each as a share of D65's white.
+_XYZ = ((0.433953, 0.376219, 0.189828), (0.212671, 0.715160, 0.072169), (0.017758, 0.109477, 0.872766))
+_SQUARE = np.ones((3, 3), np.uint8)
+_STRIDES = 3  # of the flood: 1, 2 and 4 pixels
 
 
-def _halved(values: Array) -> Array:
-    return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+def lab(planes: Array) -> Array:
+    """From sRGB [3, height, width] up to 255, to CIELAB [height, width, 3]."""
+    xp = array_namespace(planes)
+    rgb = planes / 255
+    linear = xp.where(rgb > 0.04045, ((rgb + 0.055) / 1.055) ** 2.4, rgb / 12.92)
+    xyz = xp.stack([sum(share * linear[i] for i, share in enumerate(row)) for row in _XYZ])
+    x, y, z = xp.where(xyz > 0.008856, xyz ** (1 / 3), 7.787 * xyz + 16 / 116)
+    return xp.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], axis=2)
 
 
 def patch_colours(shades: Array) -> Array:
-    """[rows, columns, 3], from `lab`."""
-    return _halved(shades) * np.array([_LIGHTNESS, 1, 1], np.float32)
+    """[rows, columns, 3], from `lab` at two pixels to a patch."""
+    xp, (height, width, _) = array_namespace(shades), shades.shape
+    means = shades.reshape(height // 2, 2, width // 2, 2, 3).mean((1, 3))
+    return xp.concat([LIGHTNESS * means[..., :1], means[..., 1:]], axis=2)
 
 
-def colour_gaps(colours: Array, neighbours: Array) -> Array:
-    """From each patch's colour to the nearest of its [rows, columns, n, 3] neighbours', in the light of this frame."""
-    light = np.median((neighbours[..., 0, 0] + _BLACK) / (colours[..., 0] + _BLACK)).clip(1 / _LIGHT, _LIGHT)
-    offsets = neighbours - (light * (colours + _DARK) - _DARK)[:, :, None].astype(np.float32)
-    return np.sqrt(np.einsum("ijkc,ijkc->kij", offsets, offsets).min(axis=0))
+def edges(shades: Array) -> Array:
+    """From `lab`: the length of the morphological gradient."""
+    xp = array_namespace(shades)
+    return xp.sqrt(squares(over_3x3(shades, xp.maximum) - over_3x3(shades, xp.minimum)))
 
 
-def barrier(shades: Array) -> Array:
-    """[rows, columns], from `lab`: the steepest edge on the easiest way from the frame's border to each patch.
+def barrier(edges: Array) -> Array:
+    """[rows, columns], from `edges`: the steepest one on the easiest way from the frame's border to each patch.
 
     It is near zero on a background, shadows and vignetting included, and high all over a part, even on its plain faces.
     """
-    edges = np.linalg.norm(cv2.morphologyEx(shades, cv2.MORPH_GRADIENT, _SQUARE), axis=2)
     heights = edges.copy()
     heights[1:-1, 1:-1] = edges.max()
-    while not np.array_equal(heights, lower := np.maximum(cv2.erode(heights, _CROSS), edges)):
-        heights = lower
-    return _halved(cv2.erode(heights, _SQUARE))  # The gradient had widened the part.
+    flat, moves = heights.ravel(), []  # A move that wraps around a row's end crosses the border, and so gains nothing.
+    for stride in (1, edges.shape[1]):
+        steepest = edges.ravel()
+        for reach in (stride, *(stride << n for n in range(_STRIDES - 1))):
+            steepest = np.maximum(steepest[reach:], steepest[:-reach])
+            moves.append((flat[len(flat) - len(steepest) :], flat[: len(steepest)], steepest))
+    before = b""
+    while before != (before := flat.tobytes()):
+        for one, other, steepest in moves:
+            np.minimum(one, np.maximum(other, steepest), out=one)
+            np.minimum(other, np.maximum(one, steepest), out=other)
+    # The gradient had widened the part.
+    return cv2.resize(cv2.erode(heights, _SQUARE), None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
 
 
 def silhouettes(barriers: list[Array]) -> list[Array] | None:

@@ -17,7 +17,8 @@ def probability(logits: Array) -> Array:
 def upsampled(patches: Array, grid_hw: tuple[int, ...] | None = None) -> Array:
     """A grid as a map. With `grid_hw`, it is the map of a grid of that size."""
     rows, columns = (MAP_SCALE * side for side in grid_hw or patches.shape)
-    return np.maximum(cv2.resize(patches, (columns, rows), interpolation=cv2.INTER_CUBIC), 0)
+    heat = cv2.resize(patches, (columns, rows), interpolation=cv2.INTER_CUBIC)
+    return np.maximum(heat, np.zeros_like(heat), out=heat)  # Against a scalar, NumPy is several times slower.
 
 
 def smoothed(logits: Array) -> Array:

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
+from array_api_compat import array_namespace, device
 
 from flawscope.arrays import Array
+from flawscope.stages.tensors import Named, beside, squares
 
 SHARDS = 4  # A patch gets one neighbour from each: a plain argmax, where the k nearest would need a sort.
 _SEARCH_WIDTH = 96  # principal components that choose the neighbours; residuals are then taken in full
@@ -13,7 +14,6 @@ _CONTEXT = 0.3  # the weight of a patch's 3×3 surroundings, which steadies it a
 _COLOUR = 0.01  # of one Lab unit in the search, so that a patch finds neighbours of its own colour if there are any
 _RIDGE = 0.05
 _CHUNK = 256  # rows searched at once, so that their scores stay in the CPU's cache
-_BATCH = 2048  # patches whose neighbours are held in memory at once
 
 
 @dataclass(frozen=True)
@@ -21,35 +21,23 @@ class MemoryBank:
     descriptors: Array  # [n, width], shard after shard
     colours: Array  # [n, 3]
     basis: Array  # [width, _SEARCH_WIDTH]
-    index: Array  # see index_of
-
-    def signature(self) -> int:
-        """Within one process, it tells this bank from others, and not from the same one built again."""
-        return hash(self.index[-1].tobytes())
+    index: Array  # [SHARDS, ...]: see index_of
 
 
-@dataclass(frozen=True)
-class Match:
-    """For each of some patches."""
+def describe(stages: Array, kept: Array, sources: Array) -> Named:
+    """The graph from the encoder's [1, layers, kept, width] to unit `descriptors`. `sources` lays them on their grid.
 
-    keys: Array  # see keys_of
-    neighbours: Array  # [n, SHARDS] entries
-    residuals: Array  # [n, width]
-    distances: Array  # the cosine distance to the nearest neighbour
-    colours: Array  # [n, SHARDS, 3], of the neighbours
-
-
-def descriptors(tokens: Array, kept: Array, sources: Array) -> Array:
-    """[kept, width] unit vectors, from the features of the kept patches. `sources` lays those out on their grid."""
-    grid = tokens[sources]
-    rows, columns, width = grid.shape
-    # OpenCV filters few channels, so the width is folded into the rows' length, and one axis is done by hand.
-    down = cv2.blur(grid.reshape(rows, -1), (1, 3), borderType=cv2.BORDER_REPLICATE).reshape(-1, width)
-    x = kept % columns
-    around = down[kept - (x > 0)] + down[kept] + down[kept + (x < columns - 1)]
-    mixed: Array = cv2.addWeighted(tokens, 1 - _CONTEXT, around, _CONTEXT / 3, 0)
-    mixed /= np.sqrt(np.einsum("ij,ij->i", mixed, mixed))[:, None]
-    return mixed
+    Their `total` shows whether all are numbers.
+    """
+    xp, tokens = array_namespace(stages), stages.reshape(stages.shape[1], -1).sum(0).reshape(stages.shape[2:])
+    above, below = beside(sources)
+    down = tokens[above.reshape(-1)] + tokens[sources.reshape(-1)] + tokens[below.reshape(-1)]
+    numbers = xp.arange(down.shape[0], device=device(kept)).reshape(sources.shape)
+    left, right = (each.swapaxes(0, 1).reshape(-1)[kept] for each in beside(numbers.swapaxes(0, 1)))
+    around = down[left] + down[kept] + down[right]
+    mixed = tokens + _CONTEXT / (1 - _CONTEXT) / 9 * around
+    lengths = xp.sqrt(squares(mixed))
+    return {"descriptors": mixed / lengths[:, None], "total": (lengths + 1 / lengths).sum().reshape(1)}
 
 
 def principal_axes(samples: Array) -> Array:
@@ -61,7 +49,7 @@ def principal_axes(samples: Array) -> Array:
 
 def keys_of(patches: Array, colours: Array, basis: Array) -> Array:
     """What neighbours are chosen by: the principal components, and then the colour."""
-    return np.hstack([patches @ basis, np.float32(_COLOUR) * colours])
+    return array_namespace(patches).concat([patches @ basis, _COLOUR * colours], axis=1)
 
 
 def build(sums: Array, counts: Array, basis: Array) -> MemoryBank:
@@ -74,27 +62,47 @@ def build(sums: Array, counts: Array, basis: Array) -> MemoryBank:
     order = np.concatenate([np.resize(shard if len(shard) else filled, length) for shard in shards])
     entries, colours = sums[order, :-3], sums[order, -3:] / counts[order, None].astype(np.float32)
     entries /= np.sqrt(np.einsum("ij,ij->i", entries, entries))[:, None]
-    return MemoryBank(entries, colours, basis, index_of(keys_of(entries, colours, basis)))
+    index = np.stack([index_of(keys) for keys in np.split(keys_of(entries, colours, basis), SHARDS)])
+    return MemoryBank(entries, colours, basis, np.ascontiguousarray(index))
 
 
-def search(patches: Array, colours: Array, bank: MemoryBank, neighbours: Array | None = None) -> Match:
-    """A blend of the neighbours explains what lies between good patches, such as an edge a few pixels further on.
+def match(
+    patches: Array, grid: Array, places: Array, descriptors: Array, colours: Array, basis: Array, index: Array
+) -> Named:
+    """The graph that holds descriptors against a bank's four arrays. They lie at `places` in the `grid` of colours.
 
-    Finding them is most of the work, so those of an earlier match with the same bank can be given.
+    A blend of the neighbours explains what lies between good patches, such as an edge a few pixels further on.
+
+    keys: see keys_of
+    residuals: [n, width]
+    distances: the cosine distance to the nearest neighbour
+    neighbour_colours: [n, SHARDS, 3]
     """
-    if len(patches) > _BATCH:
-        runs = (slice(start, start + _BATCH) for start in range(0, len(patches), _BATCH))
-        batches = (search(patches[x], colours[x], bank, None if neighbours is None else neighbours[x]) for x in runs)
-        return Match(*map(np.concatenate, zip(*(vars(each).values() for each in batches), strict=True)))
-    keys = keys_of(patches, colours, bank.basis)
-    found = nearest(keys, bank.index, SHARDS) if neighbours is None else neighbours
-    offsets = bank.descriptors[found]
-    np.subtract(patches[:, None], offsets, out=offsets)
+    xp, keys = array_namespace(patches), keys_of(patches, grid.reshape(-1, 3)[places], basis)
+    found = xp.stack([_nearest(keys, index[shard]) + shard * index.shape[2] for shard in range(SHARDS)], axis=1)
+    offsets = patches[:, None] - descriptors[found]
     gram = offsets @ offsets.swapaxes(1, 2)
-    # The weights that sum to 1 and leave the least residual, held near equal by the ridge.
-    weights = np.linalg.solve(gram + _RIDGE * np.eye(SHARDS, dtype=np.float32), np.ones_like(gram[..., :1]))
-    residuals = (weights / weights.sum(axis=1, keepdims=True)).swapaxes(1, 2) @ offsets
-    return Match(keys, found, residuals[:, 0], gram.diagonal(0, 1, 2).min(axis=1) / 2, bank.colours[found])
+    return {
+        "keys": keys,
+        "residuals": (_blend(gram)[:, None] @ offsets)[:, 0],
+        "distances": xp.min(gram.reshape(-1, SHARDS**2)[:, :: SHARDS + 1], axis=1) / 2,
+        "neighbour_colours": colours[found],
+    }
+
+
+def _blend(gram: Array) -> Array:
+    """[n, SHARDS] weights that sum to 1 and leave the least residual, held near equal by the ridge.
+
+    No runtime has a solver, so this is Gauss-Jordan elimination. The ridge makes every pivot positive.
+    """
+    xp = array_namespace(gram)
+    shards = xp.arange(SHARDS, device=device(gram))
+    unit = xp.astype(shards[:, None] == shards, gram.dtype)[..., None]
+    system = xp.permute_dims(gram, (1, 2, 0)) + _RIDGE * unit
+    system = xp.concat([system, xp.ones_like(system[:, :1])], axis=1)
+    for k in range(SHARDS):
+        system = system - (system[:, k : k + 1] - unit[:, k : k + 1]) * (system[k] / system[k, k])
+    return (system[:, -1] / system[:, -1].sum(0)).swapaxes(0, 1)
 
 
 def index_of(points: Array) -> Array:
@@ -102,13 +110,14 @@ def index_of(points: Array) -> Array:
     return np.vstack([points.T, -0.5 * np.einsum("ij,ij->i", points, points)])
 
 
-def nearest(queries: Array, index: Array, shards: int = 1) -> Array:
-    """[n, shards] indices: the nearest in each of that many equal runs of the index."""
-    extended = np.hstack([queries, np.ones((len(queries), 1), queries.dtype)])
-    length = index.shape[1] // shards
-    scores = (extended[i : i + _CHUNK] @ index for i in range(0, len(queries), _CHUNK))
-    in_shard = np.concatenate([some.reshape(-1, shards, length).argmax(axis=2) for some in scores])
-    return in_shard + length * np.arange(shards)
+def nearest(queries: Array, index: Array) -> Array:
+    """For each query, the number of the nearest point."""
+    return np.concatenate([_nearest(queries[i : i + _CHUNK], index) for i in range(0, len(queries), _CHUNK)])
+
+
+def _nearest(queries: Array, index: Array) -> Array:
+    xp = array_namespace(queries)
+    return (xp.concat([queries, xp.ones_like(queries[:, :1])], axis=1) @ index).argmax(1)
 
 
 def clusters_of(points: Array, size: int) -> Array:
@@ -125,7 +134,7 @@ def clusters_of(points: Array, size: int) -> Array:
         # The largest of weight / exponential noise are a weighted draw without replacement.
         weights = np.minimum(gaps, 4) ** 2 / rng.standard_exponential(len(points))
         centres = np.argpartition(-weights, count)[:count]
-        found = centres[nearest(points, index_of(points[centres]))[:, 0]]
+        found = centres[nearest(points, index_of(points[centres]))]
         offsets = points - points[found]
         distances = np.einsum("ij,ij->i", offsets, offsets)
         clusters, gaps = np.where(distances < gaps, found, clusters), np.minimum(gaps, distances)

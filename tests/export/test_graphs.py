@@ -13,7 +13,7 @@ from flawscope.export.samples import as_inputs
 from flawscope.generated import specimen
 from flawscope.models.networks import Signature, Tensor
 from flawscope.models.presets import PRESETS
-from flawscope.runtimes.graphs import graph_card, graph_file
+from flawscope.runtimes.graphs import FUSED, cpu_int8_form, graph_card, graph_file
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 from flawscope.runtimes.target import Target, choose
 
@@ -99,3 +99,12 @@ def test_int8_is_calibrated_on_the_users_own_images(tmp_path):
     (tmp_path / "0.png").unlink()
     with pytest.raises(ImageError, match="at least 12"):
         choose("onnxruntime", "int8", tmp_path)
+
+
+def test_the_fused_graph_has_one_node_for_each_attention_and_gives_what_its_source_does():
+    form, pixels = cpu_int8_form(), as_inputs(specimen(1, 0, flaws=2, size=224).image[None], 14)
+    files = [graph_file(ENCODER, each) for each in (form + FUSED, form, "fp32")]
+    operators = [node.op_type for node in onnx.load(files[0]).graph.node]
+    assert (operators.count("MultiHeadAttention"), operators.count("Softmax")) == (9, 0)
+    fused, source, wide = (OnnxRuntimeEngine(each).run(pixels, ["stages"])[0] for each in files)
+    assert relative_error(fused, wide) == pytest.approx(relative_error(source, wide), rel=0.1)

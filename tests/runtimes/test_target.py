@@ -24,11 +24,8 @@ def on_gpu(runtime, *figures):
 
 def features(runtime, precision):
     pixels = np.stack([np.dstack([plate(serial)[:224, :280]] * 3) for serial in range(2)])
-    return (
-        choose(runtime, precision)
-        .engine(ENCODER)
-        .run({"pixels": pixels, "kept": np.array([range(300), range(20, 320)])}, ["stages"])[0]
-    )
+    inputs = {"pixels": pixels, "kept": np.array([range(300), range(20, 320)])}
+    return np.asarray(choose(runtime, precision).engine(ENCODER).run(inputs, ["stages"])[0])
 
 
 @pytest.mark.parametrize(
@@ -53,8 +50,9 @@ def test_each_target_differs_from_fp32_by_what_its_precision_implies(runtime, pr
 
 @pytest.mark.heavy
 def test_a_recipe_works_on_another_runtime_and_the_result_names_it(recipe):
-    result = Inspector(recipe, runtime="onnxruntime").inspect(plate(50, spot=True))
-    assert (result.verdict, result.runtime, result.precision) == ("reject", "onnxruntime", "fp32")
+    other = "openvino" if choose().runtime == "onnxruntime" else "onnxruntime"
+    result = Inspector(recipe, runtime=other).inspect(plate(50, spot=True))
+    assert (result.verdict, result.runtime, result.precision) == ("reject", other, "int8")
 
 
 @pytest.mark.skipif(HAS_GPU, reason="there is a GPU")
@@ -65,7 +63,7 @@ def test_a_gpu_runtime_without_a_gpu_is_an_error_and_no_fallback(runtime):
 
 
 def test_a_precision_that_the_runtime_lacks_is_an_error():
-    with pytest.raises(EngineError, match="Choose one of: fp32, fp16, int8"):
+    with pytest.raises(EngineError, match="Choose one of: int8, fp16, fp32"):
         choose("onnxruntime", "bf16")
 
 
@@ -79,8 +77,8 @@ def test_a_gpu_runtime_that_fails_gives_way_unless_it_was_asked_for(recipe, monk
     with pytest.raises(EngineError, match="cuDNN"):
         Inspector(recipe, runtime="cuda")
     assert choose().runtime == "cuda"
-    assert Inspector(recipe).inspect(plate(50)).runtime == "openvino" == choose().runtime
-    assert "cuda fp32 failed, so openvino int8 is used. The cause: cuDNN is missing." in capsys.readouterr().err
+    assert (used := Inspector(recipe).inspect(plate(50)).runtime) == choose().runtime in ("openvino", "onnxruntime")
+    assert f"cuda fp32 failed, so {used} int8 is used. The cause: cuDNN is missing." in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("capability", "usable"), [("6.1", False), ("7.0", False), ("7.5", True), ("12.0", True)])
@@ -92,3 +90,12 @@ def test_a_gpu_that_cuda_13_has_dropped_is_not_chosen(monkeypatch, capability, u
 def test_only_a_cpu_without_vnni_gets_7_bit_weights(monkeypatch):
     monkeypatch.setattr(cv2, "checkHardwareSupport", lambda _: False)
     assert [Target(name, "int8").form_of(ENCODER) for name in ("openvino", "tensorrt")] == ["int8w7", "int8+fp16"]
+
+
+@pytest.mark.parametrize(("features", "expected"), [((11,), "onnxruntime"), ((11, 23), "openvino"), ((), "openvino")])
+def test_a_cpu_with_avx2_alone_gets_onnx_runtime(monkeypatch, features, expected):
+    """OpenCV numbers AVX2 11, and AVX-512 VNNI 23."""
+    monkeypatch.setattr(cv2, "checkHardwareSupport", features.__contains__)
+    monkeypatch.setattr(gpu, "first_gpu", lambda: None)
+    monkeypatch.setattr(target, "obstacle", lambda name: RUNTIMES[name].obstacle())
+    assert choose() == Target(expected, "int8")

@@ -1,5 +1,6 @@
 """Our calls against Polygraphy's real signatures, with ONNX Runtime behind them. test_target.py has the real thing."""
 
+import ctypes
 from importlib import metadata
 from pathlib import Path
 from unittest import mock
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from polygraphy import util
 from polygraphy.cuda import cuda
+from polygraphy.datatype import DataType
 from polygraphy.logger import G_LOGGER
 
 from flawscope import EngineError
@@ -15,6 +17,7 @@ from flawscope.models.presets import PRESETS
 from flawscope.runtimes import profiles, tensorrt
 from flawscope.runtimes.graphs import graph_file
 from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
+from flawscope.runtimes.resident import Resident
 
 HEAD = PRESETS["fast"].head
 
@@ -28,7 +31,7 @@ def backend(monkeypatch, tmp_path):
     tensorrt.backend.EngineBytesFromNetwork.return_value.return_value = b"plan"
     runner, names = tensorrt.backend.TrtRunner.return_value, ["logits", "kinds"]
     runner.is_active = False
-    runner.infer.side_effect = lambda feed: dict(zip(names, engine.run(feed, names), strict=True))
+    runner.infer.side_effect = lambda feed, **_: dict(zip(names, engine.run(feed, names), strict=True))
     entry = tensorrt.cache.entry
     monkeypatch.setattr(
         tensorrt.cache,
@@ -51,7 +54,7 @@ def test_a_plan_from_another_gpu_or_version_is_rebuilt_and_its_own_is_not(backen
 
 def test_a_plan_that_gives_other_numbers_is_refused_and_not_kept(backend, tmp_path):
     right = backend.TrtRunner.return_value.infer.side_effect
-    backend.TrtRunner.return_value.infer.side_effect = lambda feed: {
+    backend.TrtRunner.return_value.infer.side_effect = lambda feed, **_: {
         name: x * np.nan for name, x in right(feed).items()
     }
     with pytest.raises(EngineError, match="differs from FP32"):
@@ -67,7 +70,7 @@ def test_a_batch_past_the_profile_is_run_in_pieces(backend):
 
 
 def test_an_error_has_the_cause_that_polygraphy_only_logs(backend, capsys):
-    def fail(*_):
+    def fail(*_, **__):
         G_LOGGER.error("In node 7: unsupported operator")
         G_LOGGER.critical("Could not parse ONNX correctly")
 
@@ -93,3 +96,25 @@ def test_polygraphy_finds_the_cuda_runtime_of_the_wheels(backend, monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", "")
     tensorrt.TensorRtEngine(graph_file(HEAD), HEAD)
     assert any("cu13" in path for path in util.find_in_dirs("libcudart.so*", cuda._find_cuda_lib_dirs()))
+
+
+def test_the_encoder_takes_and_leaves_its_tensors_on_the_device(backend, monkeypatch):
+    """The host's memory stands in for the GPU's."""
+    buffer = np.zeros((1, 3, 4, 5), np.float32)  # The runner uses it again.
+
+    def infer(feed, *, copy_outputs_to_host):
+        view = feed["pixels"]
+        assert (copy_outputs_to_host, view.shape, view.nbytes) == (False, (1, 2, 2, 3), 12)
+        buffer[:] = ctypes.c_uint8.from_address(view.ptr).value
+        return {"stages": cuda.DeviceView(buffer.ctypes.data, buffer.shape, DataType.FLOAT32)}
+
+    library = mock.create_autospec(cuda.Cuda, instance=True)
+    library.memcpy.side_effect = lambda to, source, count, *_: ctypes.memmove(to, source, count)
+    monkeypatch.setattr(cuda, "wrapper", lambda: library)
+    monkeypatch.setattr(tensorrt, "_DEVICE", "cpu")
+    runner = backend.TrtRunner.return_value
+    runner.infer.side_effect, runner.stream = infer, mock.Mock(spec=["ptr", "synchronize"])
+    engine = tensorrt.TensorRtEngine(graph_file(HEAD), PRESETS["fast"].encoder)
+    answers = [engine.run({"pixels": Resident(np.full((1, 2, 2, 3), x, np.uint8))}, ["stages"])[0] for x in (7, 9)]
+    assert [each.host for each in answers] == [None, None] and runner.stream.synchronize.call_count == 2
+    assert [np.unique(each).tolist() for each in answers] == [[7], [9]]

@@ -9,6 +9,7 @@ import tritonclient.grpc
 from helpers import free_ports, plate, started
 
 import flawscope
+from flawscope.runtimes.table import preferred
 from flawscope.runtimes.target import choose
 from flawscope.serving import configs, live, preparing, repository
 from flawscope.serving.manifest import Home
@@ -30,7 +31,9 @@ class TritonPythonModel(TritonPythonModel):
 @pytest.mark.heavy
 def test_an_engine_that_cannot_load_or_is_stale_changes_nothing_and_old_engines_go_once_idle(tmp_path, monkeypatch):
     flawscope.enroll(map(plate, range(4)), "plate", networks={"sam": "none"}).save(tmp_path / "plate.recipe")
-    home, ports, manifest = Home(tmp_path / "home"), free_ports(3), preparing.prepare(tmp_path, choose("openvino"))
+    monkeypatch.setattr(preparing, "_HOSTED", None)  # The encoder is then a Triton model, as CLIP is.
+    target = choose(preferred()[2])  # the CPU's
+    home, ports, manifest = Home(tmp_path / "home"), free_ports(3), preparing.prepare(tmp_path, target)
     repository.write(manifest, home, repository.PYTHON)
     program = (
         f"from flawscope.serving.supervisor import *; run_triton(Home(Path({str(home.folder)!r})), Ports(*{ports}))"
@@ -48,14 +51,14 @@ def test_an_engine_that_cannot_load_or_is_stale_changes_nothing_and_old_engines_
             with (templates / "dinov2_encoder/1/model.py").open("a") as script:
                 script.write(STALE)
             patched.setattr(configs, "models_folder", lambda: templates)
-            with pytest.raises(flawscope.ServerError, match="fails its self-test on openvino fp32: a frame"):
+            with pytest.raises(flawscope.ServerError, match=r"fails its self-test on \w+ fp32: a frame"):
                 served.swap("fp32")
         assert set(home.models.iterdir()) == models and client.inspect(plate(50), "plate").precision == "int8"
 
         served.swap("fp32")
         served.drain()
         assert set(home.models.iterdir()) > models
-        monkeypatch.setattr(live, "_IDLE_SECONDS", 0)
+        monkeypatch.setattr(live, "IDLE_SECONDS", 0)
         served.drain()
         triton, deadline = tritonclient.grpc.InferenceServerClient(server.address), time.monotonic() + 60
         while triton.is_model_ready(next(iter(manifest.engines.values()))):

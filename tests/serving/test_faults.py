@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import tritonclient.grpc
@@ -74,17 +75,16 @@ def test_an_abandoned_request_is_dropped_before_its_work(server):
 def test_a_request_whose_caller_has_left_ends_between_its_pages(server, folder):
     triton = tritonclient.grpc.InferenceServerClient(server.address)
 
-    def tiles_and_ended():
-        models = {each.name: each for each in triton.get_inference_statistics().model_stats}
-        ended = models["inspect"].inference_stats
-        tiles = sum(each.inference_count for name, each in models.items() if name.startswith("dinov2"))
-        return tiles, ended.success.count + ended.fail.count
+    def ended(model):
+        (each,) = triton.get_inference_statistics(model).model_stats
+        return np.array([each.inference_stats.success.count, each.inference_stats.fail.count])
 
-    before = tiles_and_ended()
+    before = ended("detect")
     with Client(server.address, timeout=1.5) as client:
         assert outcome(client, pages(250), part_id="left") == flawscope_client.TimedOutError
-    eventually(lambda: tiles_and_ended()[1] > before[1], 120)
-    assert tiles_and_ended()[0] - before[0] < 250 and "left" not in logged(folder)
+    # Had it gone through all its pages, this step would have succeeded.
+    eventually(lambda: ended("detect").sum() > before.sum(), 120)
+    assert (ended("detect") - before).tolist() == [0, 1] and "left" not in logged(folder)
 
 
 def test_a_disk_that_runs_low_is_told_of_by_log_and_metric(server, folder):
@@ -143,7 +143,7 @@ def test_a_killed_backend_gives_errors_and_no_pass_and_comes_back_by_itself(serv
     (asking := threading.Thread(target=keep_asking)).start()
     try:
         eventually(lambda: outcomes)
-        backends(server, "/dinov2_encoder")[0].kill()
+        backends(server, "/detect/")[0].kill()
         eventually(lambda: fetch(server.ports[1], "/v2/health/ready")[0] != 200, 10)
         eventually(lambda: outcomes[-1] != "reject")
         with Client(server.address) as client:  # A watched file waits it out.

@@ -322,19 +322,14 @@ def test_a_restarted_watcher_counts_no_part_twice_and_moves_those_that_are_done(
     assert len(list(records.read(records.usual_folder(), records.Filter(part_id="first of all")))) == 1
 
 
-def test_no_huge_frame_can_hold_a_step_or_an_engine_to_itself(client, server):
+def test_no_huge_frame_can_hold_a_step_or_an_engine_to_itself(server):
     """benchmarks/endurance.py measures the delay."""
     triton = tritonclient.grpc.InferenceServerClient(server.address)
     for step in ("detect", "zoom", "bppc", "outline"):
         assert triton.get_model_config(step).config.instance_group[0].count > 1
 
-    def tiles_and_calls():
-        encoders = [each for each in triton.get_inference_statistics().model_stats if "dinov2" in each.name]
-        return np.sum([(each.inference_count, each.execution_count) for each in encoders], axis=0)
-
-    before, result = tiles_and_calls(), client.inspect(board(9), "Leiterplatte ü")
-    tiles, calls = tiles_and_calls() - before
-    assert tiles > 1 and (calls == tiles or result.runtime in ("cuda", "tensorrt"))
+    # Each instance of `detect` has an encoder of its own, so no features travel.
+    assert not [each for each in triton.get_inference_statistics().model_stats if "dinov2" in each.name]
 
 
 def test_every_frame_of_a_video_is_inspected(server, tmp_path):

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.ndimage import uniform_filter
@@ -10,8 +12,8 @@ def test_descriptors_mix_in_their_surroundings_and_have_unit_length():
     patches = np.random.default_rng(0).normal(size=(5, 7, 600)).astype(np.float32)
     mixed = 0.7 * patches + 0.3 * uniform_filter(patches, (3, 3, 1), mode="nearest")
     expected = mixed / np.linalg.norm(mixed, axis=2, keepdims=True)
-    found = memory_bank.descriptors(patches.reshape(35, -1), np.arange(35), np.arange(35).reshape(5, 7))
-    np.testing.assert_allclose(found, expected.reshape(35, -1), atol=1e-6)
+    found = memory_bank.describe(patches.reshape(1, 1, 35, -1), np.arange(35), np.arange(35).reshape(5, 7))
+    np.testing.assert_allclose(found["descriptors"], expected.reshape(35, -1), atol=1e-6)
 
 
 def unit(vectors):
@@ -27,7 +29,17 @@ def bank_of(good, size):
 
 
 def search(queries, bank):
-    return memory_bank.search(queries, np.zeros((len(queries), 3), np.float32), bank)
+    places = np.zeros(len(queries), int)
+    return SimpleNamespace(**memory_bank.match(queries, np.zeros((1, 1, 3), np.float32), places, **vars(bank)))
+
+
+def test_the_residual_is_what_the_ridge_blend_of_each_shards_nearest_entry_leaves():
+    good, queries = (unit(np.random.default_rng(n).normal(size=(n, 24))) for n in (700, 50))
+    shards = np.split((bank := bank_of(good, 1000)).descriptors, 4)
+    offsets = queries[:, None] - np.stack([each[(queries @ each.T).argmax(axis=1)] for each in shards], axis=1)
+    weights = np.linalg.solve(offsets @ offsets.swapaxes(1, 2) + 0.05 * np.eye(4), np.ones((50, 4, 1)))
+    expected = (weights * offsets).sum(axis=1) / weights.sum(axis=1)
+    np.testing.assert_allclose(search(queries, bank).residuals, expected, atol=1e-5)
 
 
 def test_the_distance_is_that_of_an_exact_search_when_the_basis_loses_nothing():
