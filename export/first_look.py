@@ -100,7 +100,7 @@ def write(name: str, inputs: Named, graph: Path) -> None:
         verbose=False,
     )
     assert program
-    model = program.model_proto
+    model: Any = program.model_proto
     for each in (
         model,
         model.graph,

@@ -11,7 +11,7 @@ from flawscope.arrays import Array
 from flawscope.calibration import fit
 from flawscope.calibration.artifact import Calibration
 from flawscope.errors import ImageError
-from flawscope.inference import pipeline
+from flawscope.inference import graphs, pipeline
 from flawscope.inference.experts import CALLABLE, CallableEngine, Expert
 from flawscope.io.images import Image, find_images, name_of, read_pages
 from flawscope.models.presets import Zoom
@@ -67,7 +67,7 @@ class Inspector:
             self.calibration = fit.derive(loaded, preset, target, self.engines)
         else:
             self.calibration = Calibration.load(fit.calibration_folder(loaded, target))
-        for network in self.calibration.metadata.preset.inspecting():
+        for network in (*self.calibration.metadata.preset.inspecting(), *graphs.NETWORKS.values()):
             self.engines(network)  # A missing engine must fail now, and not on the first part that needs it.
 
     def inspect(self, image: Image) -> Result:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import cv2
+import numpy as np
 from array_api_compat import array_namespace
 
 from flawscope.arrays import Array
@@ -46,4 +47,4 @@ class Colour:
     def score(self, frame: Features, run: Run) -> Reading:
         (gaps,) = run("gaps", colours=frame.colours, neighbour_colours=frame.neighbour_colours, sources=frame.sources)
         # A patch on an edge mixes two colours in any shares, but its neighbours do not.
-        return Reading(cv2.blur(gaps * frame.weights, (3, 3)), ["wrong colour"])
+        return Reading(cv2.blur(np.multiply(gaps, frame.weights), (3, 3)), ["wrong colour"])

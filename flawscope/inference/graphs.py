@@ -1,7 +1,6 @@
 """The graphs of the first look besides the encoder's. They have no weights, and ship in `flawscope/data/graphs`."""
 
 from collections.abc import Callable
-from functools import cache
 
 from flawscope.arrays import Array
 from flawscope.checks import CHECKS
@@ -17,13 +16,9 @@ GRAPHS: dict[str, Callable[..., Named]] = {
     MATCH: memory_bank.match,
     **{name: check.graph for name, check in CHECKS.items()},
 }
-
-
-@cache
-def network_of(graph: str) -> Network:
-    return Network(kind=graph, source=BUILT_IN)
+NETWORKS = {name: Network(kind=name, source=BUILT_IN) for name in GRAPHS}
 
 
 def run(engines: Engines, graph: str, *outputs: str, **inputs: Array) -> list[Array]:
     """The outputs stay on the device. Other graphs take them as they are, and `np.asarray` reads them."""
-    return engines(network_of(graph)).run(inputs, outputs)
+    return engines(NETWORKS[graph]).run(inputs, outputs)

@@ -16,6 +16,7 @@ import triton_python_backend_utils as triton
 from flawscope.arrays import Array
 from flawscope.calibration.artifact import Calibration
 from flawscope.errors import FlawscopeError, ImageError, RecipeError, RecordsError, UnavailableError
+from flawscope.inference import graphs
 from flawscope.inference.states import Finding
 from flawscope.io.images import read_pages
 from flawscope.models.networks import BUILT_IN, Network, max_batch
@@ -101,19 +102,17 @@ class StepBackend(ServingBackend):
     def initialize(self, args: dict[str, str]) -> None:
         super().initialize(args)
         self._local = LocalEngines()
-        manifest = self.manifest(self.home.current())
-        for network in self._hosted(manifest):
-            self._local.get(manifest.target, Network.model_validate_json(network))
-
-    def _hosted(self, manifest: Manifest) -> list[str]:
-        return manifest.hosted if self.name == DETECT else []
+        if self.name == DETECT:  # so that no instance's first part waits
+            manifest = self.manifest(self.home.current())
+            for network in (*map(Network.model_validate_json, manifest.hosted), *graphs.NETWORKS.values()):
+                self._local.get(manifest.target, network)
 
     def _engine(self, manifest: Manifest, context: RequestContext, network: Network) -> Engine:
         if network.source == BUILT_IN:
             return self._local.get(manifest.target, network)
         # A CPU is no faster on a batch, and other requests would wait for the whole of it.
         size, described = max_batch(network.kind) if manifest.target.on_gpu else 1, network.model_dump_json()
-        if described in self._hosted(manifest):
+        if self.name == DETECT and described in manifest.hosted:
             return _WithDeadline(self._local.get(manifest.target, network), size, context)
         return _WithDeadline(TritonEngine(manifest.engines[described], size), size, context)
 

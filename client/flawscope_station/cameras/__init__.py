@@ -18,7 +18,7 @@ _LOOK = 0.5  # seconds between looks at an idle camera, and between tries to ope
 
 
 class Camera(Protocol):
-    """One thread calls it. It may raise anything, and is then closed and opened again."""
+    """One thread calls it. It may raise anything. If `probe` does, it is closed and opened again."""
 
     def open(self) -> None: ...
 
