@@ -94,7 +94,7 @@ def _runtimes(tell: Tell) -> None:
     card, chosen = gpu.first_gpu(), target.choose()
     tell(f"\nGPU: {f'{card.name}, compute capability {card.capability}' if card else 'none'}")
     tell("\nRuntimes, the fastest first")
-    for runtime in table.RUNTIMES:
+    for runtime in table.preferred():
         tell(f"  {runtime}: {target.obstacle(runtime) or 'works, in ' + ', '.join(target.offered(runtime))}")
     tell(f"  Flawscope will use {chosen}: the first that works, in its first precision.")
 

@@ -3,12 +3,12 @@
 import resource
 import shutil
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
-import numpy as np
 import psutil
 import pytest
 import tritonclient.grpc
@@ -77,14 +77,15 @@ def test_a_request_whose_caller_has_left_ends_between_its_pages(server, folder):
 
     def ended(model):
         (each,) = triton.get_inference_statistics(model).model_stats
-        return np.array([each.inference_stats.success.count, each.inference_stats.fail.count])
+        return each.inference_stats.success.count + each.inference_stats.fail.count
 
-    before = ended("detect")
+    time.sleep(0.5)  # Triton counts the request before this one just after it has answered.
+    before = ended("inspect"), ended("zoom")
     with Client(server.address, timeout=1.5) as client:
         assert outcome(client, pages(250), part_id="left") == flawscope_client.TimedOutError
-    # Had it gone through all its pages, this step would have succeeded.
-    eventually(lambda: ended("detect").sum() > before.sum(), 120)
-    assert (ended("detect") - before).tolist() == [0, 1] and "left" not in logged(folder)
+    eventually(lambda: ended("inspect") > before[0], 120)
+    # Had it gone through all its pages, it would have reached the next step.
+    assert ended("zoom") == before[1] and "left" not in logged(folder)
 
 
 def test_a_disk_that_runs_low_is_told_of_by_log_and_metric(server, folder):
