@@ -4,7 +4,7 @@ import inspect
 import logging
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from onnx_ir.passes.common import NameFixPass
 from onnxscript import opset18
 
 from flawscope.arrays import Array
@@ -85,6 +86,12 @@ def _sorted(values: Any, *, stable: bool = False, dim: int = -1, descending: boo
     return opset18.TopK(values, opset18.Shape(values), axis=dim, largest=descending)
 
 
+def _indexed(values: Any, indices: Sequence[Any]) -> Any:
+    """Indexing along one axis. Torch would make it a GatherND, which ONNX Runtime cannot run on a GPU for uint8."""
+    ((axis, index),) = ((axis, index) for axis, index in enumerate(indices) if index is not None)
+    return opset18.Gather(values, index, axis=axis)
+
+
 def write(name: str, inputs: Named, graph: Path) -> None:
     """Every axis may vary, unless the function itself fixes it."""
     module = Module(graphs.GRAPHS[name]).eval()
@@ -96,10 +103,11 @@ def write(name: str, inputs: Named, graph: Path) -> None:
         output_names=list(module.function(**inputs)),
         dynamic_shapes=(tuple((torch.export.Dim.AUTO,) * each.ndim for each in tensors),),
         opset_version=18,
-        custom_translation_table={torch.ops.aten.sort.stable: _sorted},
+        custom_translation_table={torch.ops.aten.sort.stable: _sorted, torch.ops.aten.index.Tensor: _indexed},
         verbose=False,
     )
     assert program
+    NameFixPass()(program.model)  # Torch may have called one of its own values as an input is called.
     model: Any = program.model_proto
     for each in (
         model,
