@@ -101,7 +101,8 @@ def test_labelled_folders_train_with_modules_off_too(tiny_clip, tmp_path, device
         write(tmp_path / f"data/good/{i}.png", np.hstack([plate(i)] * 2))
         write(tmp_path / f"data/bad/{i}.png", part.image)
         write(tmp_path / f"data/masks/{i}.png", part.mask.astype(np.uint8) * 255)
-    networks, engine = dict.fromkeys(("encoder", "text"), str(tiny_clip)), {"runtime": "onnxruntime"}
+    networks = dict.fromkeys(("encoder", "text"), str(tiny_clip))
+    engine = {"runtime": "onnxruntime", "precision": "fp32"}
     preset = presets.resolve("dcs", networks)
     for on in (True, False):
         schedule = training.schedule_for("dcs", epochs=2, fineprompt=on, adci=on)

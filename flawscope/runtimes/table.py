@@ -116,7 +116,7 @@ RUNTIMES = {  # mostly the fastest first
         reference="openvino",
     ),
     "onnxruntime": Runtime(
-        ("int8", "fp16", "fp32"),
+        ("int8", "fp16", "fp32") if cpu_has_only_avx2() else ("fp32", "fp16", "int8"),
         _onnxruntime,
         _onnxruntime_version,
         int8_form=lambda: cpu_int8_form() + FUSED,
