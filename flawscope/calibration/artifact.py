@@ -140,7 +140,8 @@ class Calibration:
 
     def save(self, folder: Path) -> None:
         (folder / _METADATA).write_text(self.metadata.model_dump_json(), "utf-8")
-        held: dict[str, Any] = {**vars(self.fitted), **self.fitted.checks, **self.clusters}
+        own = {each.name: getattr(self.fitted, each.name) for each in fields(self.fitted)}
+        held: dict[str, Any] = {**own, **self.fitted.checks, **self.clusters}
         for name, value in held.items():
             if value is not None and name != "checks":
                 parts = {x.name: getattr(value, x.name) for x in fields(value)} if name in _KINDS else {"": value}
