@@ -42,9 +42,9 @@ def _fuse_attention(model: OnnxModel) -> None:
         scores, (last,) = makers[softmax.input[0]], takers[softmax.output[0]]
         if scores.op_type == last.op_type == "MatMul":
             inputs = [projection(name) for name in (*scores.input, last.input[1])]
+            heads = shapes[last.input[1]][1].dim_value
             while (after := takers[last.output[0]][0]).op_type in _REARRANGING:
                 last = after
-            heads = shapes[softmax.input[0]][1].dim_value
             model.remove_node(last)
             model.add_node(
                 onnx.helper.make_node("MultiHeadAttention", inputs, last.output, domain=_CONTRIB, num_heads=heads)

@@ -13,10 +13,15 @@ from helpers import BIN, assert_same, plate, run, serving, write
 from PIL import Image
 
 import flawscope
+from flawscope.arrays import relative_error
 from flawscope.export import parity, repository
+from flawscope.export.fused import fuse
 from flawscope.generated import specimen
 from flawscope.inference import pipeline
 from flawscope.models import heads
+from flawscope.runtimes import profiles
+from flawscope.runtimes.graphs import graph_file
+from flawscope.runtimes.onnxruntime import OnnxRuntimeEngine
 from flawscope.runtimes.target import choose
 from flawscope_client import Client
 
@@ -121,6 +126,16 @@ def test_the_recipe_carries_its_head_and_a_head_for_other_networks_is_refused(re
     assert flawscope.Recipe.load(recipes / "gear.recipe").head == (trained / "dcs.safetensors").read_bytes()
     with pytest.raises(flawscope.RecipeError, match="flawscope train --preset fast"):
         flawscope.enroll([plate(0)], networks={"head": trained / "dcs.safetensors"})
+
+
+def test_clips_attention_gives_the_same_when_it_is_fused(tiny_clip, tmp_path):
+    from flawscope.models import presets
+
+    encoder = presets.resolve("dcs", {"encoder": str(tiny_clip)}).encoder
+    fuse(graph_file(encoder), fused := tmp_path / "fused.onnx")
+    inputs = profiles.example_inputs(encoder)
+    ours, theirs = (OnnxRuntimeEngine(each).run(inputs, ["stages"])[0] for each in (fused, graph_file(encoder)))
+    assert b"MultiHeadAttention" in fused.read_bytes() and relative_error(ours, theirs) < 1e-4
 
 
 def test_the_detectors_box_chooses_the_prompts_position(inspector):
