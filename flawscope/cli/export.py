@@ -28,6 +28,8 @@ def export(
     from flawscope.export import repository
 
     target = choose(runtime or ("onnxruntime" if backend == "onnxruntime" else None), precision, int8_images)
+    if not (backend or runtime or target.on_gpu):  # The server that pip installs has no other.
+        backend = "python"
     done = repository.export(preset, options.network_sources(networks), target, recipes, out, backend)
     rows = []
     for each in done.agreements:
